@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, Metadata};
+use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 use std::sync::Mutex;
@@ -55,9 +56,7 @@ impl Ledger {
             return Ok(());
         }
         DirBuilder::new().recursive(true).mode(0o700).create(paths::STATE)?;
-        files::replace(PATH, 0o600, None, |file| {
-            Ok(serde_json::to_writer(std::io::BufWriter::new(file), &ledger)?)
-        })
+        files::replace(PATH, 0o600, None, |file| Ok(file.write_all(&serde_json::to_vec(&ledger)?)?))
     }
 
     pub fn note(change: impl FnOnce(&mut Self)) -> Result<()> {

@@ -4,6 +4,7 @@ use ipnet::Ipv4Net;
 use std::ops::RangeInclusive;
 use upshift_cluster::Ports;
 use upshift_cluster::provisioning::{Common, Role};
+use upshift_protocol::share::SHARE_PORT;
 
 const GLUSTER_PORTS: [RangeInclusive<u16>; 2] = [24007..=24008, 49152..=60999];
 
@@ -67,7 +68,7 @@ pub fn rules(common: &Common, outside: &Outside) -> Vec<Rule> {
     allow("etcd", tcp(2380), &[Group("etcd")]);
     allow("node", tcp(10250), &[Group("node")]);
     // Nodes pass the bundle's files on to each other here.
-    allow("node", tcp(10262), &[Group("node")]);
+    allow("node", tcp(SHARE_PORT), &[Group("node")]);
     allow("node", Some(Ports { range: common.vxlan_port..=common.vxlan_port, udp: true }), &[Group("node")]);
     allow("infra", tcp(80), &and_local(outside.balancer));
     allow("infra", tcp(443), &and_local(outside.balancer));

@@ -66,6 +66,12 @@ pub enum Condition {
     Succeeds(Vec<String>),
 }
 
+impl Condition {
+    pub fn succeeds<'a>(words: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::Succeeds(words.into_iter().map(str::to_owned).collect())
+    }
+}
+
 impl Service {
     pub fn get(&self, path: impl Into<String>) -> HttpCall {
         HttpCall { service: self.clone(), method: Method::Get, path: path.into(), body: None }

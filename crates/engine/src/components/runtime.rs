@@ -110,7 +110,7 @@ pub fn containerd<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
         "containerd",
         systemd::daemon("containerd", &[], &["/usr/local/bin/containerd".to_owned()], &settings),
     );
-    let answers = Condition::Succeeds([paths::CTR, "--timeout=3s", "version"].map(str::to_owned).into());
+    let answers = Condition::succeeds([paths::CTR, "--timeout=3s", "version"]);
     if step.running && machine.has_joined() {
         step.roll_back_unless(answers.clone());
     }

@@ -1,6 +1,7 @@
-//! Writing systemd units.
+//! Writing and retiring systemd units.
 
-use upshift_protocol::paths;
+use crate::plan::{Desired, Task};
+use upshift_protocol::{Change, paths};
 
 /// One word of `ExecStart`, with nothing left that systemd would split or expand.
 pub fn quote(word: &str) -> String {
@@ -57,6 +58,21 @@ pub fn agent(
     ];
     let command = Vec::from_iter([&paths::AGENT].into_iter().chain(words).map(|word| (*word).to_owned()));
     daemon(description, &[], &command, &[&settings, own].concat())
+}
+
+/// Stops and removes upshift's units whose names begin with `prefix`, but for those that `stay`.
+pub fn retire_units(step: &mut Desired, prefix: &str, stay: &[String]) -> Vec<String> {
+    let held = step.machine.facts.installed.files.keys();
+    let units = held.filter_map(|path| path.strip_prefix("/etc/systemd/system/"));
+    let going: Vec<_> = units
+        .filter(|unit| unit.starts_with(prefix) && !stay.iter().any(|own| own == unit))
+        .map(str::to_owned)
+        .collect();
+    for unit in &going {
+        step.first(Task::Change(vec![Change::run(["systemctl", "disable", "--now", unit])]));
+        step.nothing_else_under(&format!("/etc/systemd/system/{unit}"));
+    }
+    going
 }
 
 #[cfg(test)]

@@ -105,7 +105,7 @@ const FAULTS: &[(&[&str], &str, &str, &str)] = &[
         &["kex_exchange_identification", "Connection reset by", "Connection closed by"],
         DROPPED,
         "the SSH server, or a bastion before it, closed the connection before the login",
-        "look in sshd's log; if it speaks of MaxStartups, lower --forks",
+        "look in sshd's log; if it speaks of MaxStartups, others' logins are using it up",
     ),
 ];
 

@@ -10,7 +10,9 @@ use upshift_cluster::{Cluster, Host};
 use upshift_findings::Finding;
 use upshift_protocol::{Condition, Evidence, Request, paths};
 
-const TRIES_WHEN_DROPPED: u32 = 5;
+/// How many logins may be under way at once in each try. By default sshd, and so a bastion, sheds those past ten.
+const LOGINS_AT_ONCE: [usize; 5] = [usize::MAX, 8, 4, 1, 1];
+const PAUSE_WHEN_DROPPED: Duration = Duration::from_millis(300);
 
 pub struct Fleet {
     links: BTreeMap<String, Link>,
@@ -34,12 +36,17 @@ impl Fleet {
     ) -> (Self, Vec<Finding>) {
         let needed = |host: &&Host| host.is_vital() || limit.is_none_or(|limit| limit.contains(&host.name));
         let (mut links, mut findings) = (BTreeMap::new(), Vec::new());
-        for reached in
-            in_parallel(cluster.hosts.iter().filter(needed), forks, |host| reach(cluster, host, agent))
-        {
-            match reached {
-                Ok(link) => drop(links.insert(link.host.clone(), link)),
-                Err(finding) => findings.push(finding),
+        let mut waiting = Vec::from_iter(cluster.hosts.iter().filter(needed));
+        for (attempt, at_once) in (1..).zip(LOGINS_AT_ONCE) {
+            let try_once = |host| (host, reach(cluster, host, agent));
+            for (host, reached) in in_parallel(std::mem::take(&mut waiting), forks.min(at_once), try_once) {
+                match reached {
+                    Ok(link) => drop(links.insert(link.host.clone(), link)),
+                    Err(fault) if fault.id == faults::DROPPED && attempt < LOGINS_AT_ONCE.len() => {
+                        waiting.push(host)
+                    }
+                    Err(fault) => findings.push(fault),
+                }
             }
         }
         let foreign_units =
@@ -139,16 +146,11 @@ fn reach(cluster: &Cluster, host: &Host, agent: &AgentProgram) -> Result<Link, F
             .on(&host.name)
             .fix("use the lab's own inventory, unchanged"));
     }
-    let mut tries = 0;
-    loop {
-        tries += 1;
-        match launch(host, agent) {
-            Err(fault) if fault.id == faults::DROPPED && tries < TRIES_WHEN_DROPPED => {
-                thread::sleep(Duration::from_millis(u64::from(crate::random::<1>()[0]) * u64::from(tries)));
-            }
-            reached => return reached,
+    launch(host, agent).inspect_err(|fault| {
+        if fault.id == faults::DROPPED {
+            thread::sleep(PAUSE_WHEN_DROPPED);
         }
-    }
+    })
 }
 
 /// Maps `items` on at most `threads` threads, keeping their order.

@@ -29,8 +29,7 @@ impl Runner<'_> {
         {
             return Err(refusal.into());
         }
-        let (began, has_booted) =
-            (Instant::now(), Condition::Succeeds(["test", "!", "-e", MARKER].map(str::to_owned).into()));
+        let (began, has_booted) = (Instant::now(), Condition::succeeds(["test", "!", "-e", MARKER]));
         while let Some(reason) = self.fleet.reconnect(host, has_booted.clone())? {
             (self.report)(Event::Waiting(position, "the host to come back", &reason));
             self.go_on()?;

@@ -215,10 +215,7 @@ fn of_leaver(site: &Site, live: &Live, leaver: &Leaver) -> Option<Finding> {
         Finding::error("removal-unsafe", format!("nodes reach the API at {endpoint}, which is this host"))
             .at(site.cluster.source_of("openshift_master_cluster_hostname"))
             .fix("move that name or address to another balancer, run `upshift apply`, and then remove the host")
-    } else if leaver
-        .machine
-        .is_some_and(|machine| machine.host.bricks.is_some() && storage::holds_copies(machine))
-    {
+    } else if leaver.machine.is_some_and(storage::is_needed_server) {
         Finding::error("removal-unsafe", "the host holds copies of the GlusterFS volume")
             .fix("list another host in its place under [glusterfs], run `upshift apply`, and then remove it")
     } else if leaver.machine.is_none() && !site.survey.hosts.contains_key(name) {

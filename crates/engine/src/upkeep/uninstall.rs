@@ -12,8 +12,13 @@ use upshift_protocol::{Change, paths};
 /// The masters go after the others, so that a run that is cut short leaves a cluster its keys. Only an NFS
 /// server outlasts them, since a client whose server has gone hangs as it lets go.
 pub fn plan(planner: &mut Planner) {
-    let turn = |host: &Host| [host.bricks.is_some(), host.master, host.nfs].iter().rposition(|is| *is);
-    for now in [None, Some(0), Some(1), Some(2)] {
+    let turn = |host: &Host| match host {
+        Host { nfs: true, .. } => 3,
+        Host { master: true, .. } => 2,
+        Host { bricks: Some(_), .. } => 1,
+        _ => 0,
+    };
+    for now in 0..=3 {
         planner.barrier();
         for machine in planner.site.machines.iter().filter(|machine| turn(machine.host) == now) {
             planner.add(wipe(planner, machine));
@@ -57,7 +62,7 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
     let serves = |machine: &&Machine| {
         let is_member = live.nodes.contains_key(&machine.name)
             || etcd::member_of(live, machine).is_some()
-            || (machine.host.bricks.is_some() && storage::holds_copies(machine));
+            || storage::is_needed_server(machine);
         a_master_stays && chosen(&machine.host.name) && machine.record.is_some() && is_member
     };
     let refusal = |machine: &Machine| {

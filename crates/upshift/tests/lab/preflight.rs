@@ -331,3 +331,12 @@ fn faults_of_access_are_told_apart() {
         );
     }
 }
+
+#[test]
+fn a_strict_bastion_and_a_low_file_limit_turn_no_host_away() {
+    let lab = TestLab::from_text("[jump]\nbastion\n[masters]\nm1\n[nodes]\nm1\nn[1:11]\n");
+    lab.exec("bastion", "sed -i '1i MaxStartups 2' /etc/ssh/sshd_config; systemctl restart ssh").ok();
+    let jump = format!("ansible_ssh_common_args=-oProxyJump=root@{}", lab.address("bastion"));
+    lab.run(&format!("ulimit -Sn 24; upshift check -i '{}' -e {jump}", lab.inventory())).ok();
+    assert!(lab.exec("bastion", "journalctl -u ssh").ok().contains("MaxStartups"));
+}

@@ -7,7 +7,7 @@ use crate::components::addons::access::{bind, cluster_role, rule};
 use crate::components::systemd;
 use crate::kubeconfig;
 use crate::pki::{Authority, Request, Usage};
-use crate::plan::{Desired, Need, Phase, Planner, Signer, Task, Wait};
+use crate::plan::{Desired, Need, Phase, Planner, Signer, Wait};
 use crate::site::{Machine, Site};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ use upshift_findings::Finding;
 use upshift_protocol::login::{DIRECTORY_CA, GROUP, LoginSettings, PORT, REVIEWS, SETTINGS};
 use upshift_protocol::paths::{self, NAMESPACE};
 use upshift_protocol::services::SETTINGS_VERSION;
-use upshift_protocol::{Change, Condition, Identity, Service};
+use upshift_protocol::{Condition, Identity, Service};
 
 pub const NAME: &str = "upshift-login";
 const UNIT: &str = "/etc/systemd/system/upshift-login.service";
@@ -101,8 +101,8 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
     for master in site.masters().filter(|master| !wanted && master.facts.installed.files.contains_key(UNIT)) {
         let mut step = planner.desire(master, Phase::Applications, NAME, "Remove the login service");
         step.needs([Need::Everywhere("login api"), Need::Here("kube-apiserver")]);
-        step.first(Task::Change(vec![Change::run(["systemctl", "disable", "--now", NAME])]));
-        for prefix in [SETTINGS, DIRECTORY_CA, &paths::certificate(NAME), &paths::key(NAME), UNIT] {
+        systemd::retire_units(&mut step, NAME, &[]);
+        for prefix in [SETTINGS, DIRECTORY_CA, &paths::certificate(NAME), &paths::key(NAME)] {
             step.nothing_else_under(prefix);
         }
         step.run(["systemctl", "daemon-reload"]);

@@ -29,7 +29,7 @@ pub fn ready() -> Value {
 }
 
 fn exists(path: &str) -> Condition {
-    Condition::Succeeds(["test", "-e", path].map(str::to_owned).into())
+    Condition::succeeds(["test", "-e", path])
 }
 
 pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
@@ -165,9 +165,7 @@ pub fn network<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) -> Resul
 
 pub fn carries_services(site: &Site) -> [Condition; 2] {
     // Until kube-proxy has its rules, a call to a Service's address would leave by the default route.
-    let has_rules = Condition::Succeeds(
-        ["nft", "list", "chain", "ip", "kube-proxy", "services"].map(str::to_owned).into(),
-    );
+    let has_rules = Condition::succeeds(["nft", "list", "chain", "ip", "kube-proxy", "services"]);
     let api_service = Service {
         identity: Identity::Anonymous,
         servers: vec![format!("https://{}", site.service_address(1))],

@@ -1,7 +1,7 @@
 //! StorageClasses, and the agent's service that answers their claims. Kubernetes has no driver for
 //! GlusterFS, so its volumes are local ones: a directory in the mount that every node has.
 
-use super::{is_active, mounts, nfs, retire_units};
+use super::{is_active, mounts, nfs};
 use crate::components::addons::Object;
 use crate::components::addons::access::{bind, cluster_role, rule};
 use crate::components::{applications, systemd};
@@ -134,7 +134,7 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
 
         let mut step = planner.desire(machine, Phase::Storage, "no claims", "Stop answering claims");
         let stay = Vec::from_iter(classes.iter().map(|class| class.service() + ".service"));
-        for unit in retire_units(&mut step, SERVICE_PREFIX, &stay) {
+        for unit in systemd::retire_units(&mut step, SERVICE_PREFIX, &stay) {
             let name = unit.trim_end_matches(".service");
             [settings_path(name), paths::certificate(name), paths::key(name)]
                 .iter()

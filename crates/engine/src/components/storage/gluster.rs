@@ -1,8 +1,8 @@
 //! The GlusterFS servers: their disks, and what stands in the way of using them.
 
 use super::arrangement::{Arrangement, Brick, arrange};
-use super::{agent_says, disks, retire_units, volume};
-use crate::components::systemd::WRITTEN_BY;
+use super::{agent_says, disks, volume};
+use crate::components::systemd::{self, WRITTEN_BY};
 use crate::plan::{Desired, Need, Phase, Planner, Wait};
 use crate::site::{Machine, Site};
 use upshift_cluster::Host;
@@ -42,6 +42,11 @@ pub fn holds_copies(machine: &Machine) -> bool {
         brick.server.parse().is_ok_and(|address| machine.facts.network.find(address).is_some())
     };
     Brick::listed_in(&machine.facts.storage.volume).into_iter().flatten().any(own)
+}
+
+/// Once the inventory has another server in its place, its copies are not needed.
+pub fn is_needed_server(machine: &Machine) -> bool {
+    machine.host.bricks.is_some() && holds_copies(machine)
 }
 
 /// What must hold before a server is taken down.
@@ -98,13 +103,10 @@ fn prepare<'a>(planner: &mut Planner<'a>, server: &'a Machine<'a>) -> Vec<String
         uuids.push(uuid);
     }
     let units = Vec::from_iter(uuids.iter().map(|uuid| mount_disk(&mut step, uuid)));
-    retire_units(&mut step, &unit_prefix(), &units);
+    systemd::retire_units(&mut step, &unit_prefix(), &units);
     step.keep_running(PART, "start");
     step.running = false;
-    step.until(
-        [Condition::Succeeds(["gluster", "pool", "list"].map(str::to_owned).into())],
-        Wait::new("glusterd"),
-    );
+    step.until([Condition::succeeds(["gluster", "pool", "list"])], Wait::new("glusterd"));
     planner.add(step);
     uuids
 }

@@ -11,18 +11,18 @@ mod tests;
 mod volume;
 
 pub use claims::objects;
-pub use gluster::{PART as GLUSTERD, holds_copies, others_hold_all};
+pub use gluster::{PART as GLUSTERD, holds_copies, is_needed_server, others_hold_all};
 pub use nfs::{PART as NFS_SERVER, registry_export};
 
 use crate::intent::Intent;
-use crate::plan::{Desired, Planner, Task};
+use crate::plan::Planner;
 use crate::site::{Machine, Site};
 use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
 use upshift_cluster::{Cluster, Host, Remote};
 use upshift_findings::Finding;
 use upshift_protocol::services::{Fence, Opening};
-use upshift_protocol::{Change, Condition, Questions, paths};
+use upshift_protocol::{Condition, Questions, paths};
 
 pub const NFS_PORT: u16 = 2049;
 pub const GLUSTER_PORT: u16 = 24007;
@@ -105,24 +105,9 @@ pub fn fence(site: &Site, machine: &Machine) -> Option<Fence> {
 }
 
 fn agent_says<'w>(words: impl IntoIterator<Item = &'w str>) -> Condition {
-    Condition::Succeeds([paths::AGENT].into_iter().chain(words).map(str::to_owned).collect())
+    Condition::succeeds([paths::AGENT].into_iter().chain(words))
 }
 
 fn is_active(unit: &str) -> Condition {
-    Condition::Succeeds(["systemctl", "is-active", unit].map(str::to_owned).into())
-}
-
-/// Stops and removes upshift's units whose names begin with `prefix`, but for those that `stay`.
-fn retire_units(step: &mut Desired, prefix: &str, stay: &[String]) -> Vec<String> {
-    let held = step.machine.facts.installed.files.keys();
-    let units = held.filter_map(|path| path.strip_prefix("/etc/systemd/system/"));
-    let going: Vec<_> = units
-        .filter(|unit| unit.starts_with(prefix) && !stay.iter().any(|own| own == unit))
-        .map(str::to_owned)
-        .collect();
-    for unit in &going {
-        step.first(Task::Change(vec![Change::run(["systemctl", "disable", "--now", unit])]));
-        step.nothing_else_under(&format!("/etc/systemd/system/{unit}"));
-    }
-    going
+    Condition::succeeds(["systemctl", "is-active", unit])
 }

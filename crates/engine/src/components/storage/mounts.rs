@@ -1,8 +1,8 @@
 //! The network filesystems that hosts keep mounted. Pods get directories inside them, which do not
 //! exist while a filesystem is not mounted.
 
-use super::{agent_says, nfs, retire_units, volume};
-use crate::components::systemd::{WRITTEN_BY, quote};
+use super::{agent_says, nfs, volume};
+use crate::components::systemd::{self, WRITTEN_BY, quote};
 use crate::plan::{Need, Phase, Planner, Wait};
 use crate::site::{Machine, Site};
 use upshift_cluster::{Cluster, Host, RegistryStorage, Remote};
@@ -205,7 +205,7 @@ pub fn plan_leftovers(planner: &mut Planner, after: &'static str) {
         step.needs([Need::Everywhere(after), Need::Here("no registry")]);
         let stay =
             Vec::from_iter(of(site.cluster, machine.host).iter().map(|mount| mount.service() + ".service"));
-        for unit in retire_units(&mut step, &mount_service("registry-"), &stay) {
+        for unit in systemd::retire_units(&mut step, &mount_service("registry-"), &stay) {
             let name = unit.trim_start_matches(&mount_service("")).trim_end_matches(".service");
             step.run([paths::AGENT, "mount", "release", name]);
         }
