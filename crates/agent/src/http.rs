@@ -2,7 +2,7 @@
 
 use crate::files;
 use anyhow::{Context, Result};
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::fs;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
@@ -73,8 +73,13 @@ pub fn certificates(pem: &[u8]) -> Vec<Certificate<'static>> {
 pub fn client(identity: Identity) -> Result<ureq::Agent> {
     static CLIENTS: LazyLock<Mutex<HashMap<Credentials, ureq::Agent>>> = LazyLock::new(Mutex::default);
     let credentials = Credentials::of(identity)?;
-    let fresh = credentials.client()?;
-    Ok(files::guard(&CLIENTS).entry(credentials).or_insert(fresh).clone())
+    Ok(match files::guard(&CLIENTS).entry(credentials) {
+        Entry::Occupied(known) => known.get().clone(),
+        Entry::Vacant(place) => {
+            let fresh = place.key().client()?;
+            place.insert(fresh).clone()
+        }
+    })
 }
 
 pub fn call(call: &HttpCall) -> HttpReply {

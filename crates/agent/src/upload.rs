@@ -9,6 +9,9 @@ use std::process::Stdio;
 use std::sync::mpsc::Receiver;
 use upshift_protocol::{Upload, paths};
 
+/// How many bytes ctr asks for at a time.
+const CTR_READS: usize = 1 << 20;
+
 pub fn receive(upload: &Upload, chunks: Receiver<Vec<u8>>) -> Result<()> {
     match upload {
         Upload::Program { path, sha256 } => program(path, sha256, chunks),
@@ -36,8 +39,11 @@ fn program(path: &str, expected: &str, chunks: Receiver<Vec<u8>>) -> Result<()> 
 /// containerd checks each blob against its digest.
 fn images(references: &[String], chunks: Receiver<Vec<u8>>) -> Result<()> {
     let mut import = command::new(&[paths::CTR, "-n", "k8s.io", "images", "import", "-"]);
-    let mut child = command::start(import.stdin(Stdio::piped()).stdout(Stdio::null()))?;
+    // With so small a heap, Go would otherwise collect its garbage every few megabytes.
+    let mut child = command::start(import.env("GOGC", "400").stdin(Stdio::piped()).stdout(Stdio::null()))?;
     let mut input = child.stdin.take().context("no standard input")?;
+    // A pipe that may not grow is only slower.
+    let _ = rustix::pipe::fcntl_setpipe_size(&input, CTR_READS);
     // If ctr stops reading, its own error is the one to report.
     let _ = chunks.into_iter().try_for_each(|chunk| input.write_all(&chunk));
     drop(input);

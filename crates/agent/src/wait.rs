@@ -6,18 +6,23 @@ use std::thread;
 use std::time::{Duration, Instant};
 use upshift_protocol::{Condition, HttpCall, HttpReply, contains};
 
-const PAUSE: Duration = Duration::from_millis(150);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(150);
+const LONGEST_PAUSE: Duration = Duration::from_millis(750);
 const ANSWER_LIMIT: Duration = Duration::from_secs(3);
 
 /// `None` once each condition has been met, or why the first unmet one is not when time is up.
 pub fn until(conditions: &[Condition], limit: Duration) -> Option<String> {
     let began = Instant::now();
     for condition in conditions {
-        while let Err(reason) = test(condition) {
+        loop {
+            let asked = Instant::now();
+            let Err(reason) = test(condition) else { break };
+            // What is slow to answer is short of CPU, and asking takes more of it.
+            let pause = (asked.elapsed() * 5).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             if began.elapsed() >= limit {
                 return Some(reason);
             }
-            thread::sleep(PAUSE);
+            thread::sleep(pause);
         }
     }
     None

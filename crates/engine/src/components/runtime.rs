@@ -99,6 +99,8 @@ pub fn containerd<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
     system::relabel(&mut step, &["/usr/local/bin", "/opt/cni", "/etc/containerd"]);
     let settings = [
         &format!("EnvironmentFile={PROXY_FILE}"),
+        // With Go's default, a third of an import's work is collecting garbage in a heap of a few megabytes.
+        "Environment=GOGC=300",
         "Type=notify",
         "Delegate=yes",
         // Containers outlive a restart of the daemon.

@@ -10,10 +10,15 @@ pub const ALL_IN_ONE: &str = "[masters]\nm1\n[nodes]\nm1\n";
 
 /// Waits for what the cluster does in its own time. The limit only keeps a broken test from hanging.
 #[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
+    within(180, what, holds);
+}
+
+#[track_caller]
+pub fn within(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < Duration::from_secs(180), "never happened: {what}");
+        assert!(began.elapsed() < Duration::from_secs(seconds), "never happened: {what}");
         std::thread::sleep(Duration::from_millis(300));
     }
 }

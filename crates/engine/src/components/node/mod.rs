@@ -131,7 +131,10 @@ fn bootstrap(planner: &Planner, step: &mut Desired) {
     ));
     step.first(Task::Reach(Goal::Token(token.clone()), Wait::new("the API").via(speaker)));
     step.write(BOOTSTRAP_KUBECONFIG, 0o600, kubeconfig::on_host(&server, &json!({"token": token.bearer()})));
-    step.run(["systemctl", "enable", "kubelet"]);
+    // Enabling reloads all of systemd, and a master's kubelet has been enabled to run the control plane.
+    if !machine.host.master {
+        step.run(["systemctl", "enable", "kubelet"]);
+    }
     step.run(["systemctl", "restart", "kubelet"]);
     step.until(
         [exists(KUBELET_CERTIFICATE)],

@@ -1,6 +1,7 @@
 //! A host as production has them: cgroups, modules, swap, AppArmor and firewalld.
 
-use crate::installed::{ALL_IN_ONE, eventually};
+use super::eventually;
+use crate::installed::ALL_IN_ONE;
 use serde_json::json;
 
 #[test]
@@ -31,7 +32,7 @@ fn production_settings_install_enforce_a_memory_limit_and_survive_a_reboot() {
 
     let ending = |name: &str, script: &str| {
         lab.start_pod(name, "m1", script, json!({"resources": {"limits": {"memory": "64Mi"}}}), json!({}));
-        let reason = || lab.pod_status(name)["containerStatuses"][0]["state"]["terminated"]["reason"].take();
+        let reason = || lab.pod_status(name)["containerStatuses"][0]["state"]["terminated"]["reason"].clone();
         eventually("the pod ends", || reason().is_string());
         reason()
     };

@@ -15,6 +15,12 @@ fn lab(inventory: &str, pattern: &str) -> TestLab {
     lab
 }
 
+/// An emulated master takes three minutes to start its API server.
+#[track_caller]
+fn eventually(what: &str, holds: impl FnMut() -> bool) {
+    crate::installed::within(420, what, holds);
+}
+
 impl TestLab {
     fn create(&self, object: &Value) {
         self.kubectl(&["apply", "-f", &self.write("object.json", &object.to_string())]).ok();

@@ -1,7 +1,7 @@
 //! GlusterFS and NFS through their whole life. The master and the router are light hosts.
 
+use super::eventually;
 use crate::harness::TestLab;
-use crate::installed::eventually;
 use serde_json::{Value, json};
 
 const INVENTORY: &str = r#"[masters]
