@@ -2,7 +2,7 @@
 
 use super::systemd::{self, WRITTEN_BY};
 use super::{applications, proxy, system};
-use crate::plan::{Need, Phase, Planner, Task, Wait};
+use crate::plan::{Need, Phase, Planner, Wait};
 use crate::site::{Machine, Site};
 use serde_json::json;
 use upshift_bundle::Component;
@@ -58,12 +58,10 @@ pub fn plan(planner: &mut Planner) {
             step.needs([Need::Here(std::mem::replace(&mut previous, part))]);
             let held = &machine.facts.installed.images;
             let wanted = names.iter().filter_map(|name| planner.site.release().image(name));
-            let missing: Vec<_> =
-                wanted.filter(|image| held.get(&image.reference) != Some(&image.digest)).cloned().collect();
             // With a mirror, the kubelet pulls from there and from nowhere else.
-            if planner.site.cluster.registries.mirror.is_none() {
-                missing.iter().for_each(|image| step.unless(false, format!("import {}", image.reference)));
-                step.then(Task::Images(missing));
+            let imported = wanted.filter(|_| planner.site.cluster.registries.mirror.is_none());
+            for image in imported.filter(|image| held.get(&image.reference) != Some(&image.digest)) {
+                step.import(image);
             }
             planner.add(step);
         }

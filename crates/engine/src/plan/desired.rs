@@ -6,7 +6,7 @@ use crate::sha256;
 use crate::site::{Machine, Site};
 use std::collections::BTreeMap;
 use time::Duration;
-use upshift_bundle::Component;
+use upshift_bundle::{Component, Image};
 use upshift_findings::{Finding, Secret};
 use upshift_protocol::{Change, Condition, paths};
 
@@ -110,7 +110,8 @@ impl<'a> Desired<'a> {
     }
 
     /// Writes a file if the step runs, without being a reason for it to.
-    pub fn write(&mut self, path: &str, mode: u32, content: String) {
+    pub fn write(&mut self, path: &str, mode: u32, mut content: String) {
+        content.shrink_to_fit();
         let owner = self.owner.map(str::to_owned);
         self.writes.push(Change::Write { path: path.to_owned(), content: Secret::new(content), mode, owner });
     }
@@ -164,6 +165,11 @@ impl<'a> Desired<'a> {
                 self.uploads.push(Task::Program { path, binary: binary.clone() });
             }
         }
+    }
+
+    pub fn import(&mut self, image: &Image) {
+        self.drift.push(format!("import {}", image.reference));
+        self.uploads.push(Task::Image(image.clone()));
     }
 
     /// Something outside this part's own files that calls for its actions when it changes.
@@ -261,7 +267,7 @@ impl<'a> Desired<'a> {
         !self.drift.is_empty() || !self.is_stamped()
     }
 
-    fn prepare_undo(&mut self) -> Option<Undo> {
+    fn prepare_undo(&mut self) -> Option<Box<Undo>> {
         let (works, step) = (self.worked.take()?, self.part.to_owned());
         let programs = self.uploads.iter().filter_map(|task| match task {
             Task::Program { path, .. } => Some(path.clone()),
@@ -274,11 +280,11 @@ impl<'a> Desired<'a> {
         let keep = Change::Keep { step: step.clone(), paths: programs.chain(files).collect() };
         self.before.push(Task::Change(vec![keep]));
         let restarts = self.actions.iter().filter(|action| !matches!(action, Change::Stamp { .. })).cloned();
-        Some(Undo {
+        Some(Box::new(Undo {
             from: self.before.len() + self.uploads.len() + self.guards.len(),
             changes: [Change::Revert { step }].into_iter().chain(restarts).collect(),
             works,
-        })
+        }))
     }
 
     pub(super) fn into_step(mut self) -> Option<Step> {
@@ -293,20 +299,25 @@ impl<'a> Desired<'a> {
             let (begun, finished) = (stamp(String::new()), stamp(self.fingerprint()));
             let batch: Vec<_> =
                 begun.into_iter().chain(self.writes).chain(self.actions).chain(finished).collect();
+            // Neighbours begin with different files, so the operator's copies go over several links at once.
+            let first = (self.machine.address.to_bits() as usize).checked_rem(self.uploads.len());
+            self.uploads.rotate_left(first.unwrap_or(0));
             tasks.extend(self.before.into_iter().chain(self.uploads).chain(self.guards));
             tasks.extend((!batch.is_empty()).then_some(Task::Change(batch)));
         } else if self.doubts.is_empty() {
             return None;
         }
         tasks.extend(self.after);
-        // A task is large, and a plan may have tens of thousands of steps.
+        let mut reasons = if changes { self.drift } else { self.doubts };
+        // A plan may have tens of thousands of steps.
         tasks.shrink_to_fit();
+        reasons.shrink_to_fit();
         Some(Step {
             host: self.machine.host.name.clone(),
             phase: self.phase,
             part: self.part,
             title: self.title,
-            reasons: if changes { self.drift } else { self.doubts },
+            reasons,
             changes,
             disruptive: changes && self.running,
             at_once: 1,

@@ -80,7 +80,7 @@ pub struct Step {
     #[serde(skip)]
     pub(crate) tasks: Vec<Task>,
     #[serde(skip)]
-    pub(crate) undo: Option<Undo>,
+    pub(crate) undo: Option<Box<Undo>>,
     #[serde(skip)]
     pub(crate) batch: Option<Batch>,
 }
@@ -201,7 +201,7 @@ pub(crate) struct Planner<'a> {
     limit: Option<&'a BTreeSet<String>>,
     steps: Vec<Step>,
     /// By part and host, the steps after which it is in order: its own, or else those beneath it.
-    done_after: HashMap<&'static str, BTreeMap<&'a str, BTreeSet<usize>>>,
+    done_after: HashMap<&'static str, BTreeMap<&'a str, Vec<usize>>>,
     last_disruptive: Option<usize>,
     /// What every further step needs.
     floor: Vec<usize>,
@@ -310,7 +310,7 @@ impl<'a> Planner<'a> {
             step.needs = std::mem::replace(&mut after, [self.steps.len()].into()).into_iter().collect();
             self.steps.push(step);
         }
-        self.done_after.entry(part).or_default().insert(&machine.host.name, after);
+        self.done_after.entry(part).or_default().insert(&machine.host.name, Vec::from_iter(after));
     }
 
     fn resolve(&self, need: Need, machine: &Machine) -> Vec<usize> {

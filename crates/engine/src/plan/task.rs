@@ -22,7 +22,7 @@ pub enum Task {
         path: String,
         binary: Binary,
     },
-    Images(Vec<Image>),
+    Image(Image),
     /// Uploads the backup's snapshot.
     Restore(Arc<Backup>, Seed),
     Until(Vec<Condition>, Wait),

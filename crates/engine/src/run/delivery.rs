@@ -18,7 +18,7 @@ use upshift_protocol::{Installed, Request, Upload};
 #[derive(Clone, Copy)]
 pub enum Parcel<'a> {
     Program(&'a str, &'a Binary),
-    Images(&'a [Image]),
+    Image(&'a Image),
 }
 
 type Contents = (BTreeMap<String, u64>, BTreeMap<String, String>);
@@ -27,15 +27,15 @@ impl<'a> Parcel<'a> {
     fn of(task: &'a Task) -> Option<Self> {
         match task {
             Task::Program { path, binary } => Some(Self::Program(path, binary)),
-            Task::Images(images) => Some(Self::Images(images)),
+            Task::Image(image) => Some(Self::Image(image)),
             _ => None,
         }
     }
 
-    fn name(self) -> String {
+    fn name(self) -> &'a str {
         match self {
-            Self::Program(path, _) => path.to_owned(),
-            Self::Images(images) => images.iter().map(|image| image.digest.as_str()).collect(),
+            Self::Program(path, _) => path,
+            Self::Image(image) => &image.digest,
         }
     }
 
@@ -44,9 +44,7 @@ impl<'a> Parcel<'a> {
             Self::Program(path, binary) => {
                 installed.files.get(path).is_some_and(|file| file.sha256 == binary.sha256)
             }
-            Self::Images(images) => {
-                images.iter().all(|image| installed.images.get(&image.reference) == Some(&image.digest))
-            }
+            Self::Image(image) => installed.images.get(&image.reference) == Some(&image.digest),
         }
     }
 
@@ -55,9 +53,7 @@ impl<'a> Parcel<'a> {
             Self::Program(path, binary) => {
                 Upload::Program { path: path.to_owned(), sha256: binary.sha256.clone() }
             }
-            Self::Images(images) => {
-                Upload::Images { references: images.iter().map(|image| image.reference.clone()).collect() }
-            }
+            Self::Image(image) => Upload::Images { references: vec![image.reference.clone()] },
         }
     }
 
@@ -67,8 +63,8 @@ impl<'a> Parcel<'a> {
             Self::Program(_, binary) => {
                 Some(([(binary.sha256.clone(), binary.size)].into(), BTreeMap::new()))
             }
-            Self::Images(images) => {
-                let layout = bundle.layout(&Vec::from_iter(images)).ok()?;
+            Self::Image(image) => {
+                let layout = bundle.layout(&[image]).ok()?;
                 let blobs =
                     layout.blobs.into_iter().map(|(digest, size)| (digest.replace("sha256:", ""), size));
                 Some((blobs.collect(), layout.texts))
@@ -79,7 +75,7 @@ impl<'a> Parcel<'a> {
     fn write(self, bundle: &Bundle, out: &mut dyn Write) -> io::Result<()> {
         match self {
             Self::Program(_, binary) => io::copy(&mut File::open(bundle.path_of(binary))?, out).map(drop),
-            Self::Images(images) => bundle.write_archive(&Vec::from_iter(images), out),
+            Self::Image(image) => bundle.write_archive(&[image], out),
         }
     }
 }
@@ -101,7 +97,7 @@ impl<'a> Delivery<'a> {
             let (files, _) = bundle.and_then(|bundle| parcel.contents(bundle)).unwrap_or_default();
             offered.extend(files.into_keys().map(|sha256| match parcel {
                 Parcel::Program(path, _) => (sha256, path.to_owned()),
-                Parcel::Images(_) => (sha256.clone(), format!("{BLOBS}/{sha256}")),
+                Parcel::Image(_) => (sha256.clone(), format!("{BLOBS}/{sha256}")),
             }));
         }
         Self {
@@ -131,10 +127,10 @@ impl Runner<'_> {
         let Some((&host, _)) = nodes.get_key_value(link.host.as_str()) else {
             return self.in_turn(|| link.upload(parcel.upload(), |out| parcel.write(self.bundle(), out)));
         };
-        let mut source = sources.claim(&name, host, || self.delivery.holders(parcel));
+        let mut source = sources.claim(name, host, || self.delivery.holders(parcel));
         if let Source::Peer(peer) = source {
             let fetched = self.in_turn(|| Ok(self.fetch(link, peer, parcel).is_some())).unwrap_or(false);
-            sources.release(&name, host, source, fetched);
+            sources.release(name, host, source, fetched);
             if fetched {
                 return Ok(());
             }
@@ -145,16 +141,16 @@ impl Runner<'_> {
         let outcome = self.in_turn(|| {
             link.upload(parcel.upload(), |out| {
                 parcel.write(self.bundle(), out)?;
-                // Others need not wait while the images are unpacked. A program has its name only once it is checked.
-                sent = matches!(parcel, Parcel::Images(_));
+                // Others need not wait while an image is unpacked. A program has its name only once it is checked.
+                sent = matches!(parcel, Parcel::Image(_));
                 if sent {
-                    sources.release(&name, host, source, true);
+                    sources.release(name, host, source, true);
                 }
                 Ok(())
             })
         });
         if !sent {
-            sources.release(&name, host, source, outcome.is_ok());
+            sources.release(name, host, source, outcome.is_ok());
         }
         outcome
     }

@@ -33,7 +33,7 @@ impl Runner<'_> {
                 result => result,
             },
             Task::Program { path, binary } => self.deliver(link, Parcel::Program(path, binary)),
-            Task::Images(images) => self.deliver(link, Parcel::Images(images)),
+            Task::Image(image) => self.deliver(link, Parcel::Image(image)),
             Task::Restore(backup, seed) => self.in_turn(|| backup.send_snapshot(link, seed)),
             Task::Until(conditions, wait) => self.persist(place, wait, |link| {
                 link.call(Request::Await { conditions: conditions.clone(), millis: WATCH_MILLIS })

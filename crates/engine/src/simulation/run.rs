@@ -102,11 +102,8 @@ fn advance(world: &mut World, step: &Step, cursor: &mut Cursor) -> bool {
             host.put(path, binary.sha256.clone(), 0o755, true);
             true
         }
-        Task::Images(images) if host.runs("containerd") => {
-            host.facts
-                .installed
-                .images
-                .extend(images.iter().map(|image| (image.reference.clone(), image.digest.clone())));
+        Task::Image(image) if host.runs("containerd") => {
+            host.facts.installed.images.insert(image.reference.clone(), image.digest.clone());
             true
         }
         Task::Until(conditions, _) => world.holds(from, &conditions[cursor.item]),
@@ -120,7 +117,7 @@ fn advance(world: &mut World, step: &Step, cursor: &mut Cursor) -> bool {
             }
             Next::NotYet(_) => false,
         },
-        Task::Images(_) | Task::Restore(..) | Task::Reboot => false,
+        Task::Image(_) | Task::Restore(..) | Task::Reboot => false,
     };
     cursor.item += usize::from(moved);
     if cursor.item >= items {
