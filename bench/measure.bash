@@ -6,13 +6,13 @@ work=$(mktemp -d)
 lab=$work/lab
 trap '[[ ! -e $lab ]] || "$upshift" lab down --dir "$lab" >/dev/null; rm -rf "$work"' EXIT
 
-need_packages datamash jq
+need_packages datamash jq time
 cargo build --locked --release --package upshift --bins --examples
 bundle=$("$upshift" bundle create --source packages --json | jq -r .bundle.dir)
 
 up() { "$upshift" lab up --dir "$lab" -i "$1" --bundle "$bundle" &>/dev/null; }
 down() { "$upshift" lab down --dir "$lab" >/dev/null; }
-in_lab() { "$upshift" lab run --dir "$lab" -- "$@"; }
+in_lab() { /usr/bin/time -f %M -o "$work/memory" "$upshift" lab run --dir "$lab" -- "$@"; }
 apply() { in_lab upshift apply --yes -i "$lab/inventory" --log-file "$work/log" "$@"; }
 
 busy_ticks() { awk '$1 == "cpu" { print $2 + $3 + $4 + $7 + $8 }' /proc/stat; }
@@ -21,15 +21,16 @@ sent_bytes() { in_lab ip -json -stats link show br0 | jq '.[0].stats64.tx.bytes'
 
 # measure WORK VARIANT COMMAND...
 measure() {
-  local began ended ticks bytes
+  local began ended ticks bytes memory
   bytes=$(sent_bytes) ticks=$(busy_ticks) began=$EPOCHREALTIME
   "${@:3}" </dev/null &>"$work/output" || { cat "$work/output" >&2; exit 1; }
-  ended=$EPOCHREALTIME ticks=$(($(busy_ticks) - ticks)) bytes=$(($(sent_bytes) - bytes))
-  awk -v OFS='\t' "BEGIN { print \"$1\", \"$2\", $ended - $began, $ticks / $(getconf CLK_TCK), $bytes / 2^20 }" |
+  ended=$EPOCHREALTIME ticks=$(($(busy_ticks) - ticks)) memory=$(<"$work/memory")
+  bytes=$(($(sent_bytes) - bytes))
+  awk -v OFS='\t' "BEGIN { print \"$1\", \"$2\", $ended - $began, $ticks / $(getconf CLK_TCK), $bytes / 2^20, $memory / 2^10 }" |
     tee -a "$work/times" >&2
 }
 
 summarise() {
-  printf 'work\t%s\tmedian\tleast\tmost\tCPU-seconds\tMiB sent\n' "$1"
-  datamash --sort --round 1 --group 1,2 median 3 min 3 max 3 median 4 median 5 <"$work/times"
+  printf 'work\t%s\tmedian\tleast\tmost\tCPU-seconds\tMiB sent\tMiB held\n' "$1"
+  datamash --sort --round 1 --group 1,2 median 3 min 3 max 3 median 4 median 5 median 6 <"$work/times"
 }
