@@ -5,7 +5,7 @@ use crate::{command, files, packages, revert, static_pods, uninstall};
 use anyhow::{Context, Result};
 use rustix::process::Signal;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use upshift_protocol::{Change, paths};
 
@@ -28,9 +28,7 @@ pub fn make(changes: &[Change]) -> Result<()> {
 fn make_one(change: &Change) -> Result<()> {
     match change {
         Change::Write { path, content, mode, owner } => {
-            files::replace(path, *mode, owner.as_deref(), |file| {
-                Ok(file.write_all(content.expose().as_bytes())?)
-            })
+            files::write(path, *mode, owner.as_deref(), content.expose())
         }
         Change::Seed { path, .. } if Path::new(path).exists() => Ok(()),
         Change::Seed { path, content } => {
@@ -38,7 +36,7 @@ fn make_one(change: &Change) -> Result<()> {
                 ledger.bare.note_parents(path);
                 ledger.bare.seeds.insert(path.clone(), content.clone());
             })?;
-            files::replace(path, 0o600, None, |file| Ok(file.write_all(content.as_bytes())?))
+            files::write(path, 0o600, None, content)
         }
         Change::Remove { path } => remove(path),
         Change::Directory { path, mode, owner } => {

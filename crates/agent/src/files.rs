@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -88,6 +88,18 @@ pub fn replace(
         Ok(File::open(directory)?.sync_all()?)
     };
     attempt().with_context(|| format!("cannot write {path}"))
+}
+
+/// The same, for content that is at hand.
+pub fn write(path: &str, mode: u32, owner: Option<&str>, content: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, mode, owner, |file| Ok(file.write_all(content.as_ref())?))
+}
+
+/// Missing parents are made private too.
+pub fn make_private_directory(path: impl AsRef<Path>) -> Result<()> {
+    let path = path.as_ref();
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    made.with_context(|| format!("cannot make {}", path.display()))
 }
 
 pub fn set_access(path: &Path, mode: u32, owner: Option<&str>) -> Result<()> {

@@ -3,9 +3,7 @@
 use crate::files;
 use anyhow::{Result, ensure};
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder};
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
 
 const DIRECTORY: &str = "/var/lib/upshift/history";
 const MOST: usize = 1000;
@@ -19,13 +17,11 @@ pub fn read() -> BTreeMap<String, String> {
 }
 
 pub fn write(runs: &BTreeMap<String, String>) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(DIRECTORY)?;
+    files::make_private_directory(DIRECTORY)?;
     for (name, text) in runs {
         // Older records come from other masters.
         ensure!(!name.contains('/') && !name.starts_with('.'), "{name:?} is not the name of a run");
-        files::replace(&format!("{DIRECTORY}/{name}"), 0o600, None, |file| {
-            Ok(file.write_all(text.as_bytes())?)
-        })?;
+        files::write(&format!("{DIRECTORY}/{name}"), 0o600, None, text)?;
     }
     Ok(names().iter().rev().skip(MOST).try_for_each(|name| fs::remove_file(format!("{DIRECTORY}/{name}")))?)
 }

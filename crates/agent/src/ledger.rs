@@ -5,9 +5,8 @@ use crate::uninstall::Bare;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder, Metadata};
-use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Mutex;
 use upshift_protocol::{FileState, paths};
@@ -55,8 +54,8 @@ impl Ledger {
         if ledger == before {
             return Ok(());
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(paths::STATE)?;
-        files::replace(PATH, 0o600, None, |file| Ok(file.write_all(&serde_json::to_vec(&ledger)?)?))
+        files::make_private_directory(paths::STATE)?;
+        files::write(PATH, 0o600, None, serde_json::to_vec(&ledger)?)
     }
 
     pub fn note(change: impl FnOnce(&mut Self)) -> Result<()> {

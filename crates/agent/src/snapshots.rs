@@ -4,9 +4,9 @@ use crate::{files, http, services};
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 use upshift_protocol::snapshot::{self, PIECE, Piece, Settings, Stored};
@@ -31,7 +31,7 @@ pub fn scheduled() -> Result<()> {
 /// Saves a verified snapshot, and only then removes all but the newest `keep` with its label.
 pub fn take(path: &str, keep: usize) -> Result<()> {
     let directory = Path::new(path).parent().context("no parent directory")?;
-    DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+    files::make_private_directory(directory)?;
     // The timer and a run take turns, so any draft here is one that a crash left.
     let turn = File::open(directory)?;
     turn.lock()?;

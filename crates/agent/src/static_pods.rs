@@ -49,7 +49,7 @@ pub fn retire(manifest: &str, program: &str) -> Result<()> {
     let Some(metadata) = pod.get_mut("metadata").and_then(Value::as_object_mut) else { return Ok(()) };
     let pids: Vec<_> = found.iter().map(|(pid, _)| pid.as_raw_nonzero().to_string()).collect();
     metadata.insert("annotations".to_owned(), json!({"upshift/stands-in-for": pids.join(",")}));
-    files::replace(manifest, 0o600, None, |file| Ok(serde_json::to_writer_pretty(file, &pod)?))?;
+    files::write(manifest, 0o600, None, serde_json::to_vec_pretty(&pod)?)?;
     if have_ended(program, &found, RETIREMENT) {
         thread::sleep(CLEARING_UP);
     }

@@ -33,7 +33,7 @@ pub fn apply(settings: &FirewallSettings) -> Result<()> {
         edit(zone, "remove", rules.difference(wanted.get(zone).unwrap_or(&BTreeSet::new())))?;
     }
     let added = Added { version: VERSION, rules: wanted };
-    files::replace(PATH, 0o600, None, |file| Ok(serde_json::to_writer(file, &added)?))?;
+    files::write(PATH, 0o600, None, serde_json::to_vec(&added)?)?;
     added.rules.iter().try_for_each(|(zone, rules)| edit(zone, "add", rules.iter()))
 }
 

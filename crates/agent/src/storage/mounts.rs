@@ -4,8 +4,7 @@ use crate::{command, files};
 use anyhow::{Context, Result, bail};
 use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 use rustix::mount::{UnmountFlags, unmount};
-use std::fs::{self, DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, File};
 use std::path::Path;
 use upshift_protocol::storage::{DISKS, MOUNTS, mount_service};
 
@@ -27,7 +26,7 @@ pub fn prepare(name: &str) -> Result<()> {
     detach(&point);
     fs::create_dir_all(Path::new(MOUNTS).parent().context("no parent directory")?)?;
     // Claims' directories are open to any user id, so the host's own users are kept out above them.
-    DirBuilder::new().recursive(true).mode(0o700).create(&point)?;
+    files::make_private_directory(&point)?;
     set_immutable(&point, true).with_context(|| format!("cannot make {point} immutable"))
 }
 
