@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -95,6 +95,15 @@ pub fn write(path: &str, mode: u32, owner: Option<&str>, content: impl AsRef<[u8
     replace(path, mode, owner, |file| Ok(file.write_all(content.as_ref())?))
 }
 
+/// Replaces `path` with a copy of `source` that has its mode and owner.
+pub fn replace_with_copy(path: &str, mut source: File) -> Result<()> {
+    let metadata = source.metadata()?;
+    replace(path, metadata.mode() & 0o7777, None, |file| {
+        io::copy(&mut source, file)?;
+        Ok(fchown(&*file, Some(metadata.uid()), Some(metadata.gid()))?)
+    })
+}
+
 /// Missing parents are made private too.
 pub fn make_private_directory(path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
@@ -109,4 +118,24 @@ pub fn set_access(path: &Path, mode: u32, owner: Option<&str>) -> Result<()> {
         chown(path, Some(id("-u")?), Some(id("-g")?))?;
     }
     Ok(fs::set_permissions(path, Permissions::from_mode(mode))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_has_the_content_mode_and_owner_of_its_source() {
+        let directory = tempfile::tempdir().unwrap();
+        let [source, copy] =
+            ["source", "kept/copy"].map(|name| format!("{}/{name}", directory.path().display()));
+        write(&source, 0o640, None, "the site's").unwrap();
+        // Only root can give a file away.
+        let _ = chown(&source, Some(1), Some(2));
+        replace_with_copy(&copy, File::open(&source).unwrap()).unwrap();
+        let access =
+            |path: &str| fs::metadata(path).map(|file| (file.mode(), file.uid(), file.gid())).unwrap();
+        assert_eq!(access(&copy), access(&source));
+        assert_eq!(text(&copy), "the site's");
+    }
 }

@@ -5,7 +5,7 @@ use crate::uninstall::Bare;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Mutex;
@@ -81,9 +81,9 @@ impl Ledger {
         self.bare.note_parents(path);
         let is_new = self.files.insert(path.to_owned(), None).is_none();
         if is_new && Path::new(path).is_file() && self.bare.originals.insert(path.to_owned()) {
-            let copy = format!("{ORIGINALS}{path}");
-            fs::create_dir_all(Path::new(&copy).parent().context("no parent directory")?)?;
-            fs::copy(path, &copy).with_context(|| format!("cannot keep a copy of {path}"))?;
+            files::make_private_directory(ORIGINALS)?;
+            let original = File::open(path).with_context(|| format!("cannot keep a copy of {path}"))?;
+            files::replace_with_copy(&format!("{ORIGINALS}{path}"), original)?;
         }
         Ok(())
     }

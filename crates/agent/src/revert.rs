@@ -5,8 +5,7 @@ use crate::ledger::Ledger;
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::io::ErrorKind;
 use std::sync::Mutex;
 
 struct Kept {
@@ -32,15 +31,11 @@ pub fn keep(step: &str, paths: &[String]) -> Result<()> {
 pub fn revert(step: &str) -> Result<()> {
     let kept = files::guard(&KEPT).remove(step).context("nothing was kept")?;
     for (path, old) in kept.files {
-        let Some(mut old) = old else {
+        let Some(old) = old else {
             crate::change::remove(&path)?;
             continue;
         };
-        let metadata = old.metadata()?;
-        files::replace(&path, metadata.mode() & 0o7777, None, |file| {
-            io::copy(&mut old, file)?;
-            Ok(fchown(&*file, Some(metadata.uid()), Some(metadata.gid()))?)
-        })?;
+        files::replace_with_copy(&path, old)?;
         Ledger::update(|ledger| ledger.written(&path, files::sha256(&path)?))?;
     }
     Ledger::note(|ledger| ledger.stamps.extend(kept.stamps))

@@ -99,9 +99,9 @@ fn remove_files(ledger: &Ledger) -> Result<()> {
         }
     }
     for path in &ledger.bare.originals {
-        let mut original = fs::File::open(format!("{ORIGINALS}{path}"))?;
-        let mode = original.metadata()?.permissions().mode();
-        files::replace(path, mode, None, |file| Ok(std::io::copy(&mut original, file).map(drop)?))?;
+        let copy = format!("{ORIGINALS}{path}");
+        let original = fs::File::open(&copy).with_context(|| format!("cannot read {copy}"))?;
+        files::replace_with_copy(path, original)?;
     }
     let untouched = ledger.bare.seeds.iter().filter(|(path, text)| files::text(path) == text.trim());
     untouched.map(|(path, _)| path).try_for_each(files::remove_if_present)
