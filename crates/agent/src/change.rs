@@ -56,7 +56,7 @@ fn make_one(change: &Change) -> Result<()> {
             command::run(&["systemd-sysusers", "--inline", &format!("u {name} - {name} {home}")]).map(drop)
         }
         Change::Own(trees) => {
-            Ledger::note(|ledger| trees.iter().for_each(|tree| ledger.bare.note_tree(tree)))
+            Ledger::update(|ledger| trees.iter().try_for_each(|tree| ledger.bare.note_tree(tree)))
         }
         Change::Terminate { program } => static_pods::end(program, Signal::TERM),
         Change::Retire { manifest, program } => static_pods::retire(manifest, program),

@@ -45,6 +45,22 @@ pub fn names_in(directory: impl AsRef<Path>) -> Vec<String> {
     names
 }
 
+/// The same, for names that decide what is deleted: only a missing directory passes for an empty one.
+pub fn all_names_in(directory: &str) -> Result<Vec<String>> {
+    let list = || -> io::Result<Vec<String>> {
+        let mut names = Vec::new();
+        for entry in fs::read_dir(directory)? {
+            names.push(entry?.file_name().to_string_lossy().into_owned());
+        }
+        names.sort();
+        Ok(names)
+    };
+    match list() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        listed => listed.with_context(|| format!("cannot list {directory}")),
+    }
+}
+
 pub fn sha256(path: &str) -> io::Result<String> {
     let mut digest = Sha256::new();
     io::copy(&mut File::open(path)?, &mut digest)?;
@@ -123,6 +139,16 @@ pub fn set_access(path: &Path, mode: u32, owner: Option<&str>) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_directory_that_cannot_be_listed_is_not_taken_for_empty() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = |name: &str| format!("{}/{name}", directory.path().display());
+        fs::write(path("file"), "").unwrap();
+        assert_eq!(all_names_in(&path("")).unwrap(), ["file"]);
+        assert!(all_names_in(&path("missing")).unwrap().is_empty());
+        assert!(all_names_in(&path("file")).is_err());
+    }
 
     #[test]
     fn a_copy_has_the_content_mode_and_owner_of_its_source() {

@@ -46,7 +46,7 @@ fn has_brick_on(volume: &BTreeMap<String, String>, disk: &str) -> bool {
 /// Removes what glusterd may have left of a brick that never held a file, and refuses any other.
 pub fn clear_unused(disk: &str) -> Result<()> {
     let brick = format!("{DISKS}/{disk}/brick");
-    let is_empty = files::names_in(&brick).iter().all(|name| name == ".glusterfs");
+    let is_empty = files::all_names_in(&brick)?.iter().all(|name| name == ".glusterfs");
     ensure!(
         is_empty && !has_brick_on(&volume(), disk),
         "{brick} holds an old copy of the volume, which must not pass for a current one: move that directory aside"

@@ -47,9 +47,12 @@ impl Bare {
         self.directories.entry(path.to_owned()).or_insert_with(|| fs::metadata(path).ok().map(access));
     }
 
-    pub fn note_tree(&mut self, path: &str) {
+    pub fn note_tree(&mut self, path: &str) -> Result<()> {
         self.note_directory(path);
-        self.trees.entry(path.to_owned()).or_insert_with(|| files::names_in(path));
+        if !self.trees.contains_key(path) {
+            self.trees.insert(path.to_owned(), files::all_names_in(path)?);
+        }
+        Ok(())
     }
 
     pub fn note_unit(&mut self, unit: &str) -> Result<()> {
