@@ -1,6 +1,5 @@
 //! Calls the API and etcd with this host's credentials, never through a proxy.
 
-use crate::files;
 use anyhow::{Context, Result};
 use std::collections::hash_map::{Entry, HashMap};
 use std::fs;
@@ -73,7 +72,7 @@ pub fn certificates(pem: &[u8]) -> Vec<Certificate<'static>> {
 pub fn client(identity: Identity) -> Result<ureq::Agent> {
     static CLIENTS: LazyLock<Mutex<HashMap<Credentials, ureq::Agent>>> = LazyLock::new(Mutex::default);
     let credentials = Credentials::of(identity)?;
-    Ok(match files::guard(&CLIENTS).entry(credentials) {
+    Ok(match crate::guard(&CLIENTS).entry(credentials) {
         Entry::Occupied(known) => known.get().clone(),
         Entry::Vacant(place) => {
             let fresh = place.key().client()?;

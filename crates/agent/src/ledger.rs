@@ -47,7 +47,7 @@ impl Ledger {
 
     pub fn update(change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         static WRITER: Mutex<()> = Mutex::new(());
-        let _writer = files::guard(&WRITER);
+        let _writer = crate::guard(&WRITER);
         let before = Self::load()?;
         let mut ledger = before.clone();
         change(&mut ledger)?;

@@ -27,6 +27,7 @@ mod wait;
 use anyhow::{Result, anyhow};
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 fn main() -> ExitCode {
     // Whatever the login's mask, services must be able to enter the directories that are made for them.
@@ -71,4 +72,9 @@ fn run(arguments: &[&str]) -> Result<()> {
 /// A line for the journal or the pod's log.
 fn log(line: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+/// The agent aborts on a panic, so no lock is ever poisoned.
+fn guard<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

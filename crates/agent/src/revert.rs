@@ -24,12 +24,12 @@ pub fn keep(step: &str, paths: &[String]) -> Result<()> {
     let mut stamps = Ledger::load()?.stamps;
     stamps.retain(|name, _| name.split(' ').next() == Some(step));
     let kept = Kept { files: paths.iter().map(open).collect::<Result<_>>()?, stamps };
-    files::guard(&KEPT).insert(step.to_owned(), kept);
+    crate::guard(&KEPT).insert(step.to_owned(), kept);
     Ok(())
 }
 
 pub fn revert(step: &str) -> Result<()> {
-    let kept = files::guard(&KEPT).remove(step).context("nothing was kept")?;
+    let kept = crate::guard(&KEPT).remove(step).context("nothing was kept")?;
     for (path, old) in kept.files {
         let Some(old) = old else {
             crate::change::remove(&path)?;

@@ -72,11 +72,11 @@ fn answer(request: Request, body: Receiver<Vec<u8>>) -> Result<Value> {
         Request::Http(calls) => !calls.iter().all(HttpCall::only_reads),
         _ => false,
     };
-    ensure!(!changes_host || crate::files::guard(&LOCK).is_some(), "this run does not hold the host's lock");
+    ensure!(!changes_host || crate::guard(&LOCK).is_some(), "this run does not hold the host's lock");
     Ok(match request {
         Request::Lock { holder } => match Lock::take(&holder)? {
             Ok(lock) => {
-                *crate::files::guard(&LOCK) = Some(lock);
+                *crate::guard(&LOCK) = Some(lock);
                 Value::Null
             }
             Err(other) => other.into(),
@@ -126,7 +126,7 @@ fn watch_for_silence() {
 
 /// Ending the process is what stops every step in progress, so the lock goes only with it.
 fn leave(code: i32) -> ! {
-    let lock = crate::files::guard(&LOCK);
+    let lock = crate::guard(&LOCK);
     if lock.is_some() {
         let _ = fs::remove_file(crate::lock::PATH);
     }

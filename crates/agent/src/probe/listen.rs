@@ -1,6 +1,6 @@
 //! Stands in for the cluster's services for a moment, on their own ports.
 
-use crate::files::guard;
+use crate::guard;
 use anyhow::{Context, Result};
 use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, eth, sockopt};
 use std::collections::BTreeMap;

@@ -1,6 +1,6 @@
 //! Reads the certificate that a server shows. The handshake is never finished, so nothing is trusted or sent.
 
-use crate::files::guard;
+use crate::guard;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};

@@ -1,6 +1,6 @@
 //! Bounds how fast a password can be guessed.
 
-use crate::files::guard;
+use crate::guard;
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
