@@ -9,8 +9,11 @@ use upshift_protocol::{HttpCall, HttpReply, Identity, Method, paths};
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 const BODY_LIMIT: u64 = 8 << 20;
+/// Where Debian and the RHEL family keep the CAs that the host trusts.
+pub const TRUST_STORES: [&str; 2] =
+    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 
 /// PEM texts; empty where there is none.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -50,16 +53,22 @@ impl Credentials {
             }
         };
         let roots = RootCerts::new_with_certs(&certificates(&self.ca));
-        let config = ureq::Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(roots).client_cert(client).build())
-            .proxy(None)
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .user_agent("upshift")
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_global(Some(CALL_TIMEOUT));
-        Ok(config.build().into())
+        let tls = TlsConfig::builder().root_certs(roots).client_cert(client).build();
+        Ok(new_client(tls, CONNECT_TIMEOUT, CALL_TIMEOUT))
     }
+}
+
+/// It takes no proxy from the environment, follows no redirect, and returns any status as a reply.
+pub fn new_client(tls: TlsConfig, connect_timeout: Duration, call_timeout: Duration) -> ureq::Agent {
+    let config = ureq::Agent::config_builder()
+        .tls_config(tls)
+        .proxy(None)
+        .max_redirects(0)
+        .http_status_as_error(false)
+        .user_agent("upshift")
+        .timeout_connect(Some(connect_timeout))
+        .timeout_global(Some(call_timeout));
+    config.build().into()
 }
 
 pub fn certificates(pem: &[u8]) -> Vec<Certificate<'static>> {
@@ -113,8 +122,12 @@ pub fn send(
         Method::Delete => ("DELETE", "application/json"),
     };
     let request = ureq::http::Request::builder().method(verb).uri(url).header("Content-Type", content_type);
-    let mut response =
+    let response =
         client.run(client.configure_request(request.body(body)?).timeout_global(Some(limit)).build())?;
+    Ok(read_reply(response)?)
+}
+
+pub fn read_reply(mut response: ureq::http::Response<ureq::Body>) -> Result<HttpReply, ureq::Error> {
     let body = response.body_mut().with_config().limit(BODY_LIMIT).lossy_utf8(true).read_to_string()?;
     Ok(HttpReply { status: response.status().as_u16(), body })
 }

@@ -2,13 +2,11 @@
 
 use super::{proxy, registry};
 use crate::files::text;
-use crate::http::certificates;
+use crate::http::{TRUST_STORES, certificates, read_reply};
 use upshift_protocol::HttpReply;
 use upshift_protocol::probe::{Fetch, Unanswered};
 use ureq::http::{Request, Uri};
 use ureq::{Error, Proxy};
-
-const BODY_LIMIT: u64 = 8 << 20;
 
 pub fn run(fetch: &Fetch) -> Result<HttpReply, Unanswered> {
     exchange(fetch).map_err(|error| {
@@ -21,14 +19,12 @@ pub fn run(fetch: &Fetch) -> Result<HttpReply, Unanswered> {
 
 fn exchange(fetch: &Fetch) -> Result<HttpReply, Error> {
     let uri: Uri = fetch.url.parse().map_err(|_| Error::BadUri(fetch.url.clone()))?;
-    let stores = registry::TRUST_STORES.into_iter().filter(|_| uri.scheme_str() == Some("https"));
+    let stores = TRUST_STORES.into_iter().filter(|_| uri.scheme_str() == Some("https"));
     let roots: Vec<_> = stores.flat_map(|store| certificates(text(store).as_bytes())).collect();
     let (client, proxy) = (registry::client(Some(&roots)), proxy::for_url(&fetch.environment, &uri));
     let request = Request::builder().method(fetch.method.as_str()).uri(uri);
     let request =
         fetch.headers.iter().fold(request, |request, (name, value)| request.header(name, value.expose()));
     let request = client.configure_request(request.body(&fetch.body)?);
-    let mut response = client.run(request.proxy(proxy.map(Proxy::new).transpose()?).build())?;
-    let body = response.body_mut().with_config().limit(BODY_LIMIT).lossy_utf8(true).read_to_string()?;
-    Ok(HttpReply { status: response.status().as_u16(), body })
+    read_reply(client.run(request.proxy(proxy.map(Proxy::new).transpose()?).build())?)
 }

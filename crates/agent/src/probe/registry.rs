@@ -2,7 +2,7 @@
 
 use super::{proxy, tls};
 use crate::files::{names_in, text};
-use crate::http::certificates;
+use crate::http::{TRUST_STORES, certificates, new_client};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use std::io::{Read, Write};
@@ -17,8 +17,6 @@ use ureq::{Proxy, ProxyProtocol};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const BODY_LIMIT: u64 = 4 << 20;
-pub const TRUST_STORES: [&str; 2] =
-    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 const ACCEPT: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
     application/vnd.docker.distribution.manifest.v2+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, */*";
@@ -215,13 +213,5 @@ pub fn client(roots: Option<&[Certificate<'static>]>) -> ureq::Agent {
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::new_with_certs(roots.unwrap_or_default()))
         .disable_verification(roots.is_none());
-    let config = ureq::Agent::config_builder()
-        .tls_config(tls.build())
-        .proxy(None)
-        .max_redirects(0)
-        .http_status_as_error(false)
-        .user_agent("upshift")
-        .timeout_connect(Some(CONNECT_TIMEOUT))
-        .timeout_global(Some(CALL_TIMEOUT));
-    config.build().into()
+    new_client(tls.build(), CONNECT_TIMEOUT, CALL_TIMEOUT)
 }

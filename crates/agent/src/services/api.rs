@@ -31,7 +31,7 @@ impl Api {
     }
 
     pub fn send(&self, method: Method, path: &str, body: &str) -> Result<HttpReply> {
-        http::send(&self.client, method, &format!("{}{path}", self.server), body, Duration::from_secs(15))
+        http::send(&self.client, method, &format!("{}{path}", self.server), body, http::CALL_TIMEOUT)
     }
 
     /// Keeps a summary of each object of a collection, and calls `act` with them all whenever one changes.

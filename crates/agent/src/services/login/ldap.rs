@@ -1,6 +1,7 @@
 //! Asks a directory through OpenLDAP's own client. Passwords reach it on standard input.
 
 use crate::command;
+use crate::http::TRUST_STORES;
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use std::io::Write;
@@ -8,8 +9,6 @@ use std::process::{Output, Stdio};
 use upshift_findings::Secret;
 use upshift_protocol::login::{DIRECTORY_CA, Directory};
 
-/// Where Debian and the RHEL family keep the CAs that the host trusts.
-const HOST_CAS: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 /// LDAP's result codes, which are the client's exit codes.
 const SIZE_LIMIT_EXCEEDED: i32 = 4;
 /// A wrong password, or an account that is locked, has expired or has no password.
@@ -74,7 +73,7 @@ fn search(directory: &Directory, bind: Option<(&str, &Secret)>, arguments: &[&st
     ]);
     search.args(directory.start_tls.then_some("-ZZ"));
     search.args(bind.iter().flat_map(|(dn, _)| ["-D", dn, "-y", "/dev/stdin"])).args(arguments);
-    let host_cas = || HOST_CAS.into_iter().find(|path| std::path::Path::new(path).exists());
+    let host_cas = || TRUST_STORES.into_iter().find(|path| std::path::Path::new(path).exists());
     let ca = directory.ca.as_ref().map(|_| DIRECTORY_CA).or_else(host_cas);
     // The host's ldap.conf may have turned the check of certificates off.
     search.env("LDAPTLS_REQCERT", "demand").envs(ca.map(|path| ("LDAPTLS_CACERT", path)));
