@@ -12,6 +12,7 @@ use upshift_protocol::{HttpReply, Method};
 /// Each watch ends after this long, so that `act` also runs now and then when nothing happens.
 const WATCH_SECONDS: u64 = 30;
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+pub const WAITING: &str = "waiting for the API";
 
 pub struct Api {
     client: ureq::Agent,
@@ -19,10 +20,8 @@ pub struct Api {
 }
 
 impl Api {
-    /// The service has no user of its own to read keys as, so systemd hands it copies.
     pub fn new(server: &str) -> Result<Self> {
-        let directory =
-            std::env::var("CREDENTIALS_DIRECTORY").context("this service must be started by systemd")?;
+        let directory = super::credentials_directory()?;
         let [ca, certificate, key] = ["ca", "certificate", "key"].map(|name| format!("{directory}/{name}"));
         Ok(Self {
             client: Credentials::read(&ca, Some((&certificate, &key)))?.client()?,
@@ -113,5 +112,3 @@ impl Api {
         Ok(BufReader::new(response.into_body().into_reader()))
     }
 }
-
-const WAITING: &str = "waiting for the API";

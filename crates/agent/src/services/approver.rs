@@ -1,6 +1,6 @@
 //! Approves kubelets' certificate requests, each for its own node and no other.
 
-use super::api::Api;
+use super::api::{Api, WAITING};
 use super::requests::KubeletRequest;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -41,7 +41,7 @@ fn judge(api: &Api, object: &Value) -> Result<Result<(), String>> {
     };
     let path = format!("/api/v1/namespaces/{}/configmaps/{}", paths::NAMESPACE, request.node);
     let reply = api.send(Method::Get, &path, "")?;
-    ensure!(reply.is_success() || reply.status == 404, "waiting for the API: {}", reply.complaint());
+    ensure!(reply.is_success() || reply.status == 404, "{WAITING}: {}", reply.complaint());
     let record =
         reply.json()["data"][NodeRecord::KEY].as_str().and_then(|text| serde_json::from_str(text).ok());
     Ok(request.judge(record.as_ref()))

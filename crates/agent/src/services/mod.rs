@@ -19,3 +19,8 @@ pub fn settings<T: DeserializeOwned>(path: &str) -> Result<T> {
         files::read_if_present(path)?.with_context(|| format!("{path} is missing: run upshift apply"))?;
     files::versioned(path, &text, SETTINGS_VERSION)
 }
+
+/// A service has no user of its own to read keys as, so systemd hands it copies here.
+fn credentials_directory() -> Result<String> {
+    std::env::var("CREDENTIALS_DIRECTORY").context("this service must be started by systemd")
+}

@@ -7,7 +7,7 @@ mod throttle;
 mod token;
 
 use crate::files;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 use std::time::{Instant, SystemTime};
 use throttle::Throttle;
@@ -31,8 +31,7 @@ enum Refusal {
 }
 
 pub fn run() -> Result<()> {
-    let directory =
-        std::env::var("CREDENTIALS_DIRECTORY").context("this service must be started by systemd")?;
+    let directory = super::credentials_directory()?;
     let settings = std::fs::read_to_string(format!("{directory}/settings"))?;
     let service = Service::new(files::versioned(SETTINGS, &settings, SETTINGS_VERSION)?);
     server::serve(&directory, login::PORT, &|method, path, body| service.answer(method, path, body))
