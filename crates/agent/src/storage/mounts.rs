@@ -8,6 +8,12 @@ use std::fs::{self, File};
 use std::path::Path;
 use upshift_protocol::storage::{DISKS, MOUNTS, mount_service};
 
+/// A mount point as the kernel's table or `/etc/fstab` writes it.
+pub fn unescape(point: &str) -> String {
+    let escapes = [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")];
+    escapes.iter().fold(point.to_owned(), |point, (code, character)| point.replace(code, character))
+}
+
 fn detach(point: &str) {
     // A client that died leaves its mount behind, and there may be one on top of another.
     while unmount(point, UnmountFlags::DETACH).is_ok() {}

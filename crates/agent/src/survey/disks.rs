@@ -1,6 +1,7 @@
 //! Which filesystem holds a path, and how full it is.
 
 use crate::files;
+use crate::storage::mounts::unescape;
 use std::collections::BTreeMap;
 use std::path::Path;
 use upshift_protocol::Disk;
@@ -15,7 +16,7 @@ fn disk(path: &str, mounts: &str) -> Option<Disk> {
     let space = rustix::fs::statvfs(&existing).ok()?;
     let mount = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
         [device, mount_point, filesystem, options, ..] => Some(Disk {
-            mount_point: mount_point.replace("\\040", " "),
+            mount_point: unescape(mount_point),
             device: device.to_owned(),
             filesystem: filesystem.to_owned(),
             // Options with values can hold a network filesystem's login.
@@ -36,7 +37,7 @@ fn disk(path: &str, mounts: &str) -> Option<Disk> {
 fn is_mounted_at_boot(mount_point: &str) -> bool {
     let names_it = |line: &str| {
         let place = line.split_whitespace().nth(1).filter(|_| !line.trim_start().starts_with('#'));
-        place.is_some_and(|place| Path::new(&place.replace("\\040", " ")) == Path::new(mount_point))
+        place.is_some_and(|place| Path::new(&unescape(place)) == Path::new(mount_point))
     };
     let unit = mount_point.trim_start_matches('/').replace('-', "\\x2d").replace('/', "-") + ".mount";
     mount_point == "/"

@@ -1,5 +1,6 @@
 //! Ends the host's pods, and lets go of what they had mounted and linked.
 
+use crate::storage::mounts::unescape;
 use crate::{command, files};
 use anyhow::{Context, Result, ensure};
 use rustix::mount::{UnmountFlags, unmount};
@@ -41,10 +42,6 @@ pub fn unmount_under(path: &Path) -> Result<()> {
 
 fn mounts_under(path: &Path) -> Result<Vec<String>> {
     let table = std::fs::read("/proc/self/mounts").context("cannot list the mounts")?;
-    let unescape = |point: &str| {
-        let escapes = [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")];
-        escapes.iter().fold(point.to_owned(), |point, (code, character)| point.replace(code, character))
-    };
     let table = String::from_utf8_lossy(&table);
     let points = table.lines().filter_map(|line| line.split(' ').nth(1)).map(unescape);
     Ok(points.filter(|point| Path::new(point).starts_with(path)).collect())
