@@ -77,6 +77,10 @@ impl Service {
         HttpCall { service: self.clone(), method: Method::Get, path: path.into(), body: None }
     }
 
+    pub fn delete(&self, path: impl Into<String>) -> HttpCall {
+        HttpCall { method: Method::Delete, ..self.get(path) }
+    }
+
     pub fn send(&self, method: Method, path: impl Into<String>, body: &Value) -> HttpCall {
         HttpCall { method, body: Some(Secret::new(body.to_string())), ..self.get(path) }
     }

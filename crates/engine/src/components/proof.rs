@@ -10,7 +10,7 @@ use serde_json::json;
 use upshift_findings::Finding;
 use upshift_protocol::paths::{AGENT, NAMESPACE};
 use upshift_protocol::services::PROOF_PORT;
-use upshift_protocol::{Change, Condition, HttpCall, Method, contains};
+use upshift_protocol::{Change, Condition, contains};
 
 const STAMP: &str = "proof";
 
@@ -50,8 +50,7 @@ pub fn plan(planner: &mut Planner) {
         pod(site, server, &["proof-server"]),
         pod(site, client, &["proof-client", &name]),
     ];
-    let remove: Vec<_> =
-        objects.iter().map(|object| HttpCall { method: Method::Delete, ..api.get(&object.path) }).collect();
+    let remove: Vec<_> = objects.iter().map(|object| api.delete(&object.path)).collect();
     let watched = || [client, server].into_iter().chain(site.nodes().take(20));
     let wait = |what: &str| Wait::new(what).watching(watched());
 

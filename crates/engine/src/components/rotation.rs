@@ -8,7 +8,6 @@ use crate::site::Site;
 use crate::survey::Live;
 use upshift_cluster::Host;
 use upshift_findings::Finding;
-use upshift_protocol::{HttpCall, Method};
 
 /// API servers only ever add to the CAs in it, and one makes it again as soon as it is gone.
 pub const EXTENSION_TRUST: &str =
@@ -61,7 +60,7 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
         planner.desire_in_cluster(Phase::Hosts, identity::PRELUDE, "Tell aggregated API servers of the CAs");
     step.needs([Need::Here("kube-apiserver")]);
     step.unless(false, "have the ConfigMap extension-apiserver-authentication made again");
-    let forget = HttpCall { method: Method::Delete, ..planner.site.api(step.machine).get(EXTENSION_TRUST) };
+    let forget = planner.site.api(step.machine).delete(EXTENSION_TRUST);
     step.then(Task::Call(vec![forget], Wait::new("the API")));
     planner.add(step);
     identity::plan(planner)

@@ -8,7 +8,7 @@ use crate::site::{ETCD_PEER_PORT, Machine, Site};
 use crate::survey::{Live, Member};
 use std::collections::BTreeSet;
 use upshift_findings::Finding;
-use upshift_protocol::{HttpCall, Identity, Method, Service, paths};
+use upshift_protocol::{Identity, Service, paths};
 
 /// What the cluster knows of a host that is to go.
 struct Leaver<'a> {
@@ -147,10 +147,7 @@ fn forget(planner: &mut Planner, leaver: &Leaver) {
         format!("/api/v1/namespaces/{}/configmaps/{node}", paths::NAMESPACE),
     ];
     for path in objects {
-        step.then(Task::Call(
-            vec![HttpCall { method: Method::Delete, ..api.get(path) }],
-            Wait::new("the API"),
-        ));
+        step.then(Task::Call(vec![api.delete(path)], Wait::new("the API")));
     }
     planner.add(step);
 }

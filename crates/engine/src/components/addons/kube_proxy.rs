@@ -6,7 +6,7 @@ use crate::components::node::kubelet::PROXY_KUBECONFIG;
 use crate::plan::Next;
 use crate::site::{Machine, Site};
 use serde_json::{Value, json};
-use upshift_protocol::{HttpCall, HttpReply, Method, Service, paths};
+use upshift_protocol::{HttpCall, HttpReply, Service, paths};
 
 const NAME: &str = "kube-proxy";
 
@@ -109,7 +109,7 @@ impl ProxyPod {
         }
         let delete = |pod: &&Value| {
             let path = format!("{}/{}", Self::PODS, pod["metadata"]["name"].as_str()?);
-            Some(HttpCall { method: Method::Delete, ..self.api.get(path) })
+            Some(self.api.delete(path))
         };
         Next::Press(old.iter().filter_map(delete).collect(), "the new pod is not running yet".to_owned())
     }

@@ -39,10 +39,7 @@ pub fn plan(planner: &mut Planner) {
         if object.body["spec"]["updateStrategy"]["type"] == "OnDelete" {
             // Such pods are the network's, whose rules stay in the kernel meanwhile. The note that follows marks it done.
             let pods = format!("/api/v1/namespaces/kube-system/pods?labelSelector=k8s-app%3D{name}");
-            step.then(Task::Call(
-                vec![HttpCall { method: Method::Delete, ..api.get(pods) }],
-                Wait::new("the API"),
-            ));
+            step.then(Task::Call(vec![api.delete(pods)], Wait::new("the API")));
         }
         // The first asks for it, and the second sees it through.
         for _ in 0..2 {

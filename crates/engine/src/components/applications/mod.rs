@@ -21,7 +21,7 @@ use serde::Serialize;
 use upshift_bundle::{REGISTRY_IMAGE, ROUTER_IMAGE};
 use upshift_cluster::Node;
 use upshift_findings::Finding;
-use upshift_protocol::{Change, Condition, HttpCall, Method};
+use upshift_protocol::{Change, Condition};
 
 pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
     login::plan(planner)?;
@@ -101,7 +101,7 @@ pub fn keep_objects<'a>(planner: &mut Planner<'a>, mut step: Desired<'a>, wanted
     let mut calls = Vec::new();
     for object in objects.iter().rev().filter(is_ours) {
         step.unless(false, format!("delete {}", object.path));
-        calls.push(HttpCall { method: Method::Delete, ..api.get(&object.path) });
+        calls.push(api.delete(&object.path));
     }
     step.then(Task::Call(calls, Wait::new("the API")));
     planner.add(step);

@@ -39,7 +39,7 @@ impl Token {
     }
 
     pub fn delete(&self) -> HttpCall {
-        HttpCall { method: Method::Delete, ..self.read() }
+        self.api.delete(self.read().path)
     }
 
     pub fn next(&self, read: &HttpReply, now: OffsetDateTime) -> Next {

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use upshift_cluster::Cluster;
 use upshift_findings::Finding;
 use upshift_protocol::snapshot::{self, ETCDUTL, Seed};
-use upshift_protocol::{Change, HttpCall, Method, paths};
+use upshift_protocol::{Change, paths};
 
 /// A stamp that is set while the hosts' data may be a mix of old and restored.
 const UNFINISHED: &str = "restoring";
@@ -207,7 +207,7 @@ fn forget(planner: &mut Planner, restore: &Restore) {
         ]);
     }
     let api = site.api(step.machine);
-    let deletions = stale.into_iter().map(|path| HttpCall { method: Method::Delete, ..api.get(path) });
+    let deletions = stale.into_iter().map(|path| api.delete(path));
     step.then(Task::Call(deletions.collect(), Wait::new("the API")));
     planner.add(step);
 }
