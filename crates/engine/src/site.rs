@@ -12,7 +12,11 @@ use upshift_protocol::{Facts, Identity, Service};
 
 pub const ETCD_CLIENT_PORT: u16 = 2379;
 pub const ETCD_PEER_PORT: u16 = 2380;
+pub const ETCD_METRICS_PORT: u16 = 2381;
+pub const KUBELET_HEALTH_PORT: u16 = 10248;
 pub const KUBELET_PORT: u16 = 10250;
+pub const KUBE_PROXY_METRICS_PORT: u16 = 10249;
+pub const KUBE_PROXY_HEALTH_PORT: u16 = 10256;
 pub const VXLAN_OVERHEAD: u32 = 50;
 
 pub struct Site<'a> {

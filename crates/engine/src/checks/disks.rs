@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use upshift_bundle::Component;
 use upshift_cluster::Host;
 use upshift_findings::Finding;
-use upshift_protocol::Disk;
 use upshift_protocol::probe::Probe;
+use upshift_protocol::{Disk, paths};
 
 const PROGRAMS: &str = "/usr/local/bin";
 const PLUGINS: &str = "/opt/cni/bin";
@@ -27,7 +27,7 @@ const NO_UPPER_LAYER: [&str; 8] = ["overlay", "nfs", "nfs4", "cifs", "vboxsf", "
 
 pub fn places(host: &Host) -> Vec<String> {
     let node = [PLUGINS, IMAGES, KUBELET].into_iter().filter(|_| host.node.is_some());
-    let own = ["/etc", "/var/lib/upshift", PROGRAMS].into_iter().chain(node).chain(host.etcd.then_some(ETCD));
+    let own = ["/etc", paths::STATE, PROGRAMS].into_iter().chain(node).chain(host.etcd.then_some(ETCD));
     own.map(str::to_owned).chain(host.checks.min_disk_bytes.keys().cloned()).collect()
 }
 

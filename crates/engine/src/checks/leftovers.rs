@@ -1,8 +1,12 @@
 //! What else is on a host, in the cluster's way: listeners, and other installers' files and devices.
 
 use super::{has_begun, listed};
+use crate::components::control_plane::{MANAGER_PORT, SCHEDULER_PORT};
 use crate::components::runtime::CNI_CONFIG;
-use crate::site::{ETCD_CLIENT_PORT, ETCD_PEER_PORT, KUBELET_PORT, Machine, Site};
+use crate::site::{
+    ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, KUBE_PROXY_HEALTH_PORT, KUBE_PROXY_METRICS_PORT,
+    KUBELET_HEALTH_PORT, KUBELET_PORT, Machine, Site,
+};
 use upshift_findings::Finding;
 use upshift_protocol::{Listener, paths};
 
@@ -36,13 +40,13 @@ fn ports(site: &Site, machine: &Machine) -> Vec<Finding> {
         (host.balancer, cluster.api.endpoint_port, false, "haproxy", Some("upshift_balancer_port")),
         (host.etcd, ETCD_CLIENT_PORT, false, "etcd", None),
         (host.etcd, ETCD_PEER_PORT, false, "etcd", None),
-        (host.etcd, 2381, false, "etcd", None),
-        (host.master, 10257, false, "kube-controller-manager", None),
-        (host.master, 10259, false, "kube-scheduler", None),
-        (node, 10248, false, "kubelet", None),
+        (host.etcd, ETCD_METRICS_PORT, false, "etcd", None),
+        (host.master, MANAGER_PORT, false, "kube-controller-manager", None),
+        (host.master, SCHEDULER_PORT, false, "kube-scheduler", None),
+        (node, KUBELET_HEALTH_PORT, false, "kubelet", None),
         (node, KUBELET_PORT, false, "kubelet", None),
-        (node, 10249, false, "kube-proxy", None),
-        (node, 10256, false, "kube-proxy", None),
+        (node, KUBE_PROXY_METRICS_PORT, false, "kube-proxy", None),
+        (node, KUBE_PROXY_HEALTH_PORT, false, "kube-proxy", None),
         (node, cluster.network.vxlan_port, true, "the pod network", Some("openshift_node_vxlan_port")),
     ];
     let mut findings = Vec::new();

@@ -3,15 +3,13 @@
 use super::storage;
 use super::system::wants_firewalld;
 use crate::plan::{Need, Phase, Planner};
-use crate::site::{ETCD_CLIENT_PORT, ETCD_PEER_PORT, KUBELET_PORT, Machine, Site};
+use crate::site::{ETCD_CLIENT_PORT, ETCD_PEER_PORT, KUBE_PROXY_HEALTH_PORT, KUBELET_PORT, Machine, Site};
 use ipnet::Ipv4Net;
 use serde_json::json;
 use std::ops::RangeInclusive;
 use upshift_cluster::ROUTER_PORTS;
 use upshift_protocol::services::{FIREWALL_SETTINGS, FirewallSettings, Opening, Overlay, SETTINGS_VERSION};
 use upshift_protocol::share::SHARE_PORT;
-
-const KUBE_PROXY_HEALTH_PORT: u16 = 10256;
 
 /// It is applied again whenever the site's firewall is started or reloaded, which may flush it.
 const UNIT: &str = "\

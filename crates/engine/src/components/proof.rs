@@ -5,7 +5,7 @@
 
 use super::addons::{self, Object};
 use crate::plan::{Need, Phase, Planner, Task, Wait};
-use crate::site::{Machine, Site};
+use crate::site::{Machine, Site, VXLAN_OVERHEAD};
 use serde_json::json;
 use upshift_findings::Finding;
 use upshift_protocol::paths::{AGENT, NAMESPACE};
@@ -77,7 +77,7 @@ pub fn plan(planner: &mut Planner) {
         Finding::error("proof-failed", message).on_all([&client.host.name, &server.host.name]).fix(format!(
             "see that UDP {} passes between all nodes, in packets of {} bytes; `upshift check` tests both",
             site.cluster.network.vxlan_port,
-            site.pod_mtu + 50
+            site.pod_mtu + VXLAN_OVERHEAD
         ));
     // After an outage of the API, CoreDNS and kube-proxy may wait a minute before they ask it again,
     // and CoreDNS remembers for half a minute more that it did not know the Service.

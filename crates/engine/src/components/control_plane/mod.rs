@@ -3,6 +3,8 @@
 mod api_server;
 mod controllers;
 
+pub use controllers::{MANAGER_PORT, SCHEDULER_PORT};
+
 use super::addons::{ADMINISTRATORS, APPROVERS};
 use super::{static_pod, systemd};
 use crate::kubeconfig;
@@ -28,8 +30,8 @@ pub fn health(site: &Site) -> [(&'static str, Condition); 3] {
     let controller = |port| local(Identity::Anonymous, port).get("/healthz").succeeds();
     [
         ("kube-apiserver", local(Identity::Administrator, site.cluster.api.port).get("/readyz").succeeds()),
-        ("kube-controller-manager", controller(controllers::MANAGER_PORT)),
-        ("kube-scheduler", controller(controllers::SCHEDULER_PORT)),
+        ("kube-controller-manager", controller(MANAGER_PORT)),
+        ("kube-scheduler", controller(SCHEDULER_PORT)),
     ]
 }
 

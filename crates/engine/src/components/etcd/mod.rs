@@ -9,7 +9,7 @@ use super::static_pod::{self, StaticPod};
 use super::{control_plane, system, systemd};
 use crate::pki::{Request, Usage};
 use crate::plan::{Desired, Goal, Need, Phase, Planner, Signer, Task, Wait};
-use crate::site::{ETCD_CLIENT_PORT, ETCD_PEER_PORT, Machine, Site};
+use crate::site::{ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, Machine, Site};
 use crate::survey::Member;
 use membership::joiners;
 use serde_json::json;
@@ -18,7 +18,6 @@ use upshift_findings::Finding;
 use upshift_protocol::{Change, Condition, HttpCall, Identity, Service, paths};
 
 const DATA: &str = "/var/lib/etcd";
-const METRICS_PORT: u16 = 2381;
 
 /// Succeeds only through a quorum.
 pub fn health(site: &Site, machine: &Machine) -> HttpCall {
@@ -236,7 +235,7 @@ fn flags(site: &Site, planner: &Planner, machine: &Machine) -> Vec<String> {
         ("advertise-client-urls", machine.etcd_client_url()),
         ("listen-peer-urls", machine.etcd_peer_url()),
         ("initial-advertise-peer-urls", machine.etcd_peer_url()),
-        ("listen-metrics-urls", format!("http://127.0.0.1:{METRICS_PORT}")),
+        ("listen-metrics-urls", format!("http://127.0.0.1:{ETCD_METRICS_PORT}")),
         ("initial-cluster", start.initial_cluster),
         ("initial-cluster-state", if start.joins { "existing" } else { "new" }.to_owned()),
         ("initial-cluster-token", planner.authority.cluster_id.clone()),
@@ -264,7 +263,7 @@ fn flags(site: &Site, planner: &Planner, machine: &Machine) -> Vec<String> {
 }
 
 fn static_pod(flags: Vec<String>) -> StaticPod {
-    let get = |path| json!({"host": "127.0.0.1", "port": METRICS_PORT, "path": path});
+    let get = |path| json!({"host": "127.0.0.1", "port": ETCD_METRICS_PORT, "path": path});
     StaticPod {
         name: "etcd",
         flags,

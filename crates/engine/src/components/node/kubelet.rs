@@ -4,7 +4,7 @@ use super::BOOTSTRAP_KUBECONFIG;
 use crate::components::{self, static_pod, system, systemd};
 use crate::kubeconfig;
 use crate::plan::{Desired, Need, Phase, Planner, Signer, Task, Wait};
-use crate::site::{KUBELET_CERTIFICATE, Machine, Site};
+use crate::site::{KUBELET_CERTIFICATE, KUBELET_HEALTH_PORT, Machine, Site};
 use crate::upkeep::restart;
 use serde_json::{Value, json};
 use upshift_bundle::Component;
@@ -58,7 +58,7 @@ fn remake_static_pods(planner: &Planner, step: &mut Desired) {
 }
 
 pub fn health() -> Condition {
-    Service { identity: Identity::Nobody, servers: vec!["http://127.0.0.1:10248".to_owned()] }
+    Service { identity: Identity::Nobody, servers: vec![format!("http://127.0.0.1:{KUBELET_HEALTH_PORT}")] }
         .get("/healthz")
         .succeeds()
 }
