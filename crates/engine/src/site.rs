@@ -19,6 +19,14 @@ pub const KUBE_PROXY_METRICS_PORT: u16 = 10249;
 pub const KUBE_PROXY_HEALTH_PORT: u16 = 10256;
 pub const VXLAN_OVERHEAD: u32 = 50;
 
+/// The Services whose addresses are known beforehand, by their place in the service range.
+#[derive(Clone, Copy)]
+pub enum FixedService {
+    Api = 1,
+    Dns = 10,
+    Registry = 11,
+}
+
 pub struct Site<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) survey: &'a Survey,
@@ -203,9 +211,8 @@ impl<'a> Site<'a> {
         }
     }
 
-    /// The n-th address of the service range: 1 is the API's, and 10 the DNS service's.
-    pub(crate) fn service_address(&self, n: u32) -> Ipv4Addr {
-        Ipv4Addr::from_bits(self.cluster.network.services.network().to_bits() + n)
+    pub(crate) fn service_address(&self, service: FixedService) -> Ipv4Addr {
+        Ipv4Addr::from_bits(self.cluster.network.services.network().to_bits() + service as u32)
     }
 
     /// The name under which hosts find one of the bundle's images.

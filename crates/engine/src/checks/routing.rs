@@ -2,7 +2,7 @@
 
 use super::{is_settled, listed};
 use crate::components::node::kubelet;
-use crate::site::{Machine, Site, VXLAN_OVERHEAD};
+use crate::site::{FixedService, Machine, Site, VXLAN_OVERHEAD};
 use ipnet::Ipv4Net;
 use std::net::{IpAddr, Ipv4Addr};
 use upshift_findings::Finding;
@@ -125,8 +125,12 @@ fn overlap(site: &Site, machine: &Machine, variable: &str, range: Ipv4Net) -> Op
 
 /// The kernel looks for a route before kube-proxy's rules can change the destination.
 fn service_route(site: &Site, machine: &Machine) -> Option<Finding> {
-    let routed =
-        machine.facts.network.routes.iter().any(|route| route.destination.contains(&site.service_address(1)));
+    let routed = machine
+        .facts
+        .network
+        .routes
+        .iter()
+        .any(|route| route.destination.contains(&site.service_address(FixedService::Api)));
     (!routed).then(|| {
         let services = site.cluster.network.services;
         Finding::error("no-default-route", format!("the host has no default route, so it cannot call Services in {services}"))

@@ -1,6 +1,6 @@
 //! The site's proxy, and everything that must bypass it. Nothing is taken from a login's environment.
 
-use crate::site::{Machine, Site};
+use crate::site::{FixedService, Machine, Site};
 use std::collections::BTreeSet;
 use upshift_findings::Secret;
 
@@ -29,7 +29,7 @@ fn no_proxy(site: &Site, machine: &Machine, own: &[String]) -> BTreeSet<String> 
         .into_iter()
         .chain(names)
         .chain(ranges)
-        .chain([site.service_address(1).to_string()])
+        .chain([site.service_address(FixedService::Api).to_string()])
         .chain(own.iter().cloned())
         .collect()
 }

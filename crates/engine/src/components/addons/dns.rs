@@ -3,7 +3,7 @@
 use super::Object;
 use super::access::{bind, cluster_role, rule, system_account};
 use crate::components::node::{CONTROL_PLANE, INFRA, is_cordoned};
-use crate::site::Site;
+use crate::site::{FixedService, Site};
 use crate::survey::Live;
 use serde_json::{Value, json};
 
@@ -77,7 +77,8 @@ pub fn objects(site: &Site) -> Vec<Object> {
     let deployment = json!({"replicas": replicas(site), "strategy": strategy, "selector": {"matchLabels": labels}, "template": pod});
     let port = |name, port, protocol| json!({"name": name, "port": port, "protocol": protocol});
     let ports = [port("dns", 53, "UDP"), port("dns-tcp", 53, "TCP"), port("metrics", 9153, "TCP")];
-    let service = json!({"clusterIP": site.service_address(10), "selector": labels, "ports": ports});
+    let service =
+        json!({"clusterIP": site.service_address(FixedService::Dns), "selector": labels, "ports": ports});
     let budget = json!({"selector": {"matchLabels": labels}, "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"});
     let reading = [
         rule("", &["endpoints", "services", "pods", "namespaces"], &["list", "watch"]),

@@ -9,7 +9,7 @@ use crate::components::storage::mounts;
 use crate::components::systemd::WRITTEN_BY;
 use crate::pki::{Authority, Request, Usage};
 use crate::plan::{Desired, Need, Phase, Planner, Signer, Task};
-use crate::site::{Machine, Site};
+use crate::site::{FixedService, Machine, Site};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -33,9 +33,9 @@ const CREDENTIAL: &str = "registry/server";
 const DATA: &str = "/var/lib/registry";
 const IMAGES: &str = "/var/lib/registry/docker";
 
-/// Its Service has the address after that of DNS, so that nodes can reach it without a name.
+/// Its Service has a fixed address, so that nodes can reach it without a name.
 pub fn url(site: &Site, port: u16) -> String {
-    format!("https://{}:{port}", site.service_address(11))
+    format!("https://{}:{port}", site.service_address(FixedService::Registry))
 }
 
 pub fn host_path(cluster: &Cluster) -> Option<&str> {
@@ -103,8 +103,7 @@ fn basic_login(authority: &Authority, port: u16) -> String {
 pub fn objects(site: &Site, authority: &Authority) -> Vec<Object> {
     let ports =
         [("push", PUSH_PORT), ("pull", PULL_PORT)].map(|(name, port)| json!({"name": name, "port": port}));
-    let service =
-        json!({"clusterIP": site.service_address(11), "selector": {"upshift/service": NAME}, "ports": ports});
+    let service = json!({"clusterIP": site.service_address(FixedService::Registry), "selector": {"upshift/service": NAME}, "ports": ports});
     let target = format!("{SERVICE}.{NAMESPACE}.svc.{}", site.cluster.network.dns_domain);
     let auth = json!({"auth": basic_login(authority, PUSH_PORT)});
     let auths =
@@ -194,7 +193,8 @@ fn configure(planner: &Planner, step: &mut Desired) -> Result<ServicePod, Findin
     let domain = &site.cluster.network.dns_domain;
     let services = ["default", NAMESPACE].map(|namespace| format!("{SERVICE}.{namespace}.svc"));
     let names = services.into_iter().flat_map(|name| [format!("{name}.{domain}"), name]);
-    let usage = Usage::Server(names.chain([site.service_address(11).to_string()]).collect());
+    let usage =
+        Usage::Server(names.chain([site.service_address(FixedService::Registry).to_string()]).collect());
     step.credential(
         CREDENTIAL,
         Signer::Cluster,

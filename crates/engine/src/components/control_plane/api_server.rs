@@ -7,7 +7,7 @@ use crate::components::{applications, proxy};
 use crate::pki::{Request, Usage};
 use crate::plan::{Desired, Need, Phase, Planner, Signer, Task};
 use crate::record::FOUNDED;
-use crate::site::{Machine, Site};
+use crate::site::{FixedService, Machine, Site};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -106,8 +106,11 @@ pub fn desire<'a>(
 /// Every name and address under which this master's API may be dialled.
 fn names(site: &Site, master: &Machine) -> BTreeSet<String> {
     let api = &site.cluster.api;
-    let mut names =
-        vec![site.service_address(1).to_string(), site.endpoint.clone(), site.public_name().to_owned()];
+    let mut names = vec![
+        site.service_address(FixedService::Api).to_string(),
+        site.endpoint.clone(),
+        site.public_name().to_owned(),
+    ];
     names.extend(
         ["localhost", "127.0.0.1", "kubernetes", "kubernetes.default", "kubernetes.default.svc"]
             .map(str::to_owned),

@@ -4,7 +4,7 @@ use super::BOOTSTRAP_KUBECONFIG;
 use crate::components::{self, static_pod, system, systemd};
 use crate::kubeconfig;
 use crate::plan::{Desired, Need, Phase, Planner, Signer, Task, Wait};
-use crate::site::{KUBELET_CERTIFICATE, KUBELET_HEALTH_PORT, Machine, Site};
+use crate::site::{FixedService, KUBELET_CERTIFICATE, KUBELET_HEALTH_PORT, Machine, Site};
 use crate::upkeep::restart;
 use serde_json::{Value, json};
 use upshift_bundle::Component;
@@ -137,7 +137,7 @@ fn configuration(site: &Site, machine: &Machine, node: &Node) -> Value {
         "containerRuntimeEndpoint": format!("unix://{}", paths::CONTAINERD_SOCKET),
         "staticPodPath": paths::MANIFESTS,
         "clusterDomain": network.dns_domain,
-        "clusterDNS": [site.service_address(10)],
+        "clusterDNS": [site.service_address(FixedService::Dns)],
         "resolvConf": resolver(machine).unwrap_or("/etc/resolv.conf"),
         "maxPods": MAX_PODS.min((1u64 << (32 - network.node_prefix)).saturating_sub(3)),
         // The unit turns swap off at each start. Should it come back, pods still get none, and the node stays up.

@@ -15,7 +15,7 @@ use super::{cloud, runtime, systemd};
 use crate::kubeconfig;
 use crate::pki::Request;
 use crate::plan::{Desired, Goal, Need, Phase, Planner, Signer, Task, Wait};
-use crate::site::{KUBELET_CERTIFICATE, Machine, Site};
+use crate::site::{FixedService, KUBELET_CERTIFICATE, Machine, Site};
 use serde_json::{Value, json};
 use upshift_findings::{Finding, Secret};
 use upshift_protocol::services::{NETWORK_SETTINGS, NetworkSettings, NodeRecord, SETTINGS_VERSION};
@@ -171,7 +171,7 @@ pub fn carries_services(site: &Site) -> [Condition; 2] {
     let has_rules = Condition::succeeds(["nft", "list", "chain", "ip", "kube-proxy", "services"]);
     let api_service = Service {
         identity: Identity::Anonymous,
-        servers: vec![format!("https://{}", site.service_address(1))],
+        servers: vec![format!("https://{}", site.service_address(FixedService::Api))],
     };
     [has_rules, api_service.get("/readyz").succeeds()]
 }
