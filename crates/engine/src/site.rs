@@ -147,6 +147,11 @@ impl<'a> Site<'a> {
         self.release.is_some()
     }
 
+    /// Whether pods use upshift's network, and not a CNI plugin that the inventory brings.
+    pub(crate) fn uses_own_network(&self) -> bool {
+        self.cluster.applications.cni_manifests.is_empty()
+    }
+
     fn vital(&self) -> impl Iterator<Item = &Machine<'a>> {
         self.vital.iter().map(|position| &self.machines[*position])
     }

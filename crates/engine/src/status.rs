@@ -78,7 +78,7 @@ pub fn status(site: &Site, live: &Live) -> Result<(Status, Vec<Finding>), Findin
         api: site.public_url(),
         hosts: site.machines.iter().map(|machine| host_status(site, live, machine)).collect(),
         etcd: live.members.iter().flatten().map(member).collect(),
-        pod_network: match site.cluster.applications.cni_manifests.is_empty() {
+        pod_network: match site.uses_own_network() {
             true => format!(
                 "{} over VXLAN (UDP {}), MTU {}; Services in {}",
                 network.pods, network.vxlan_port, site.pod_mtu, network.services
@@ -126,7 +126,7 @@ pub fn notices(site: &Site, live: &Live) -> Vec<Finding> {
             Finding::warning("rotation-unfinished", message).fix("`upshift certs rotate-ca` finishes it"),
         );
     }
-    if live.has_network_policies && site.cluster.applications.cni_manifests.is_empty() {
+    if live.has_network_policies && site.uses_own_network() {
         let message = "the cluster has NetworkPolicies, and its pod network does not enforce them";
         findings.push(
             Finding::warning("network-policy-unenforced", message).fix("do not rely on them for isolation"),
@@ -154,7 +154,7 @@ fn host_status(site: &Site, live: &Live, machine: &Machine) -> HostStatus {
     if machine.record.is_none() {
         problems.insert("install", Some("the host is not part of the cluster yet".to_owned()));
     } else if host.node.is_some() {
-        let own_network = site.cluster.applications.cni_manifests.is_empty();
+        let own_network = site.uses_own_network();
         let services = ["containerd", "kubelet"]
             .into_iter()
             .chain(own_network.then_some("upshift-network"))

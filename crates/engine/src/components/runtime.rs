@@ -76,7 +76,7 @@ pub fn containerd<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
     step.programs(Component::Runtime, "/usr/local/bin");
     step.programs(Component::Cni, "/opt/cni/bin");
     step.file("/etc/containerd/config.toml", 0o600, configuration(site, machine));
-    if site.cluster.applications.cni_manifests.is_empty() {
+    if site.uses_own_network() {
         step.file(CNI_TEMPLATE, 0o644, cni_template(site));
     }
     step.file(PROXY_FILE, 0o600, proxy::environment_file(site, machine));
@@ -130,7 +130,7 @@ fn configuration(site: &Site, machine: &Machine) -> String {
     text += &format!("enable_selinux = {}\n", machine.facts.system.selinux.is_some());
     text.extend(weakenings.iter().filter(|_| lab).map(|setting| format!("{setting} = true\n")));
     text += &format!("\n[{CRI}.cni]\nbin_dir = \"/opt/cni/bin\"\n");
-    if site.cluster.applications.cni_manifests.is_empty() {
+    if site.uses_own_network() {
         text += &format!("conf_template = \"{CNI_TEMPLATE}\"\n");
     }
     text += &format!("\n[{CRI}.containerd.runtimes.runc]\nruntime_type = \"io.containerd.runc.v2\"\n");

@@ -75,7 +75,7 @@ fn moved_registry(site: &Site) -> Option<Finding> {
 }
 
 fn changed_network(site: &Site) -> Option<Finding> {
-    let own = site.cluster.applications.cni_manifests.is_empty();
+    let own = site.uses_own_network();
     let mut joined = site.nodes().filter(|node| node.has_joined() && node.record.is_some()).peekable();
     joined.peek()?;
     // One node's template may have been deleted by hand, and is then restored.

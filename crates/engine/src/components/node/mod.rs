@@ -158,7 +158,7 @@ pub fn network<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) -> Resul
     if planner.live.nodes.contains_key(&machine.name) {
         step.first(Task::Reach(Goal::ProxyPod(proxy), Wait::new("kube-proxy's pod").via(planner.speaker())));
     }
-    if site.cluster.applications.cni_manifests.is_empty() {
+    if site.uses_own_network() {
         overlay(planner, &mut step)?;
     }
     step.until(carries_services(site), Wait::new("kube-proxy to carry Services").watching(site.masters()));
