@@ -8,7 +8,7 @@ use crate::site::{ETCD_PEER_PORT, Machine, Site};
 use crate::survey::{Live, Member};
 use std::collections::BTreeSet;
 use upshift_findings::Finding;
-use upshift_protocol::{Identity, Service, paths};
+use upshift_protocol::{Identity, Service};
 
 /// What the cluster knows of a host that is to go.
 struct Leaver<'a> {
@@ -141,12 +141,7 @@ fn forget(planner: &mut Planner, leaver: &Leaver) {
     );
     step.unless(false, format!("delete the node {node}; its pods are started elsewhere"));
     let api = planner.site.api(step.machine);
-    // The record is how a dead host is found, so it goes last.
-    let objects = [
-        format!("/api/v1/nodes/{node}"),
-        format!("/api/v1/namespaces/{}/configmaps/{node}", paths::NAMESPACE),
-    ];
-    for path in objects {
+    for path in node::object_paths(node) {
         step.then(Task::Call(vec![api.delete(path)], Wait::new("the API")));
     }
     planner.add(step);

@@ -15,6 +15,8 @@ use crate::site::Site;
 use serde_json::{Value, json};
 use upshift_protocol::{HttpCall, Method, Service, contains};
 
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+
 pub struct Object {
     pub path: String,
     pub body: Value,
@@ -25,12 +27,17 @@ pub fn apply(api: &Service, path: &str, body: &Value) -> HttpCall {
     api.send(Method::Apply, format!("{path}?fieldManager=upshift&force=true"), body)
 }
 
+/// Whether upshift made this live object.
+pub fn is_managed(live: &Value) -> bool {
+    live["metadata"]["labels"][MANAGED_BY] == "upshift"
+}
+
 impl Object {
     /// `fields` holds all but the type, name and namespace. The namespace is empty for a cluster-wide kind.
     pub fn new(version: &str, kind: &str, namespace: &str, name: &str, mut fields: Value) -> Self {
         (fields["apiVersion"], fields["kind"], fields["metadata"]["name"]) =
             (json!(version), json!(kind), json!(name));
-        fields["metadata"]["labels"]["app.kubernetes.io/managed-by"] = json!("upshift");
+        fields["metadata"]["labels"][MANAGED_BY] = json!("upshift");
         let root = if version.contains('/') { "apis" } else { "api" };
         let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
         let plural = kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" };

@@ -94,10 +94,7 @@ pub fn keep_objects<'a>(planner: &mut Planner<'a>, mut step: Desired<'a>, wanted
         return addons::converge(planner, step, objects);
     }
     let api = planner.site.api(step.machine);
-    let is_ours = |object: &&Object| {
-        let live = planner.live.objects.get(&object.path);
-        live.is_some_and(|live| live["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "upshift")
-    };
+    let is_ours = |object: &&Object| planner.live.objects.get(&object.path).is_some_and(addons::is_managed);
     let mut calls = Vec::new();
     for object in objects.iter().rev().filter(is_ours) {
         step.unless(false, format!("delete {}", object.path));

@@ -92,7 +92,7 @@ pub fn plan_controller(planner: &mut Planner) {
             Finding::error("cloud-taint-stuck", "the cloud controller has not initialised the node")
                 .on(&node.host.name)
                 .fix("read `kubectl logs -n kube-system deployment/cloud-controller-manager`");
-        let goal = Goal::Initialised(site.api(step.machine).get(format!("/api/v1/nodes/{}", node.name)));
+        let goal = Goal::Initialised(site.api(step.machine).get(super::node::api_path(&node.name)));
         step.doubt(format!("{} is not initialised", node.name));
         step.then(Task::Reach(
             goal,

@@ -1,6 +1,6 @@
 //! Moves a node's pods elsewhere by eviction, which keeps to their disruption budgets, and gives the node back.
 
-use super::ready;
+use super::{api_path, ready};
 use crate::plan::{Desired, Goal, Next, Phase, Planner, Task, Wait};
 use crate::site::Machine;
 use serde_json::{Value, json};
@@ -34,7 +34,7 @@ pub fn drain<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
 /// Waits until the node serves and shows `expected`, and lifts upshift's cordon.
 pub fn give_back(planner: &Planner, step: &mut Desired, expected: Value) {
     let (site, speaker, node) = (planner.site, planner.speaker(), step.machine.name.clone());
-    let (api, path) = (site.api(speaker), format!("/api/v1/nodes/{node}"));
+    let (api, path) = (site.api(speaker), api_path(&node));
     // Ready may be what the node said before it stopped, so the API server must also reach it now.
     let serves = [
         api.get(format!("{path}/proxy/healthz")).succeeds(),
@@ -58,7 +58,7 @@ pub struct Cordon {
 
 impl Cordon {
     pub fn read(&self) -> HttpCall {
-        self.api.get(format!("/api/v1/nodes/{}", self.node))
+        self.api.get(api_path(&self.node))
     }
 
     pub fn next(&self, read: &HttpReply) -> Next {

@@ -28,6 +28,15 @@ pub fn ready() -> Value {
     json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}})
 }
 
+pub fn api_path(name: &str) -> String {
+    format!("/api/v1/nodes/{name}")
+}
+
+/// All that the API holds of a node. The record is how a dead host is found, so it comes last.
+pub fn object_paths(name: &str) -> [String; 2] {
+    [api_path(name), format!("/api/v1/namespaces/{}/configmaps/{name}", paths::NAMESPACE)]
+}
+
 fn exists(path: &str) -> Condition {
     Condition::succeeds(["test", "-e", path])
 }

@@ -63,7 +63,7 @@ impl Shape {
     }
 
     pub fn read(&self) -> HttpCall {
-        self.api.get(format!("/api/v1/nodes/{}", self.name))
+        self.api.get(super::api_path(&self.name))
     }
 
     pub fn next(&self, read: &HttpReply) -> Next {

@@ -5,7 +5,7 @@ mod refusals;
 pub use refusals::refusals;
 
 use super::rotation::EXTENSION_TRUST;
-use super::{etcd, identity, static_pod};
+use super::{etcd, identity, node, static_pod};
 use crate::backup::Backup;
 use crate::intent::Intent;
 use crate::link::Fleet;
@@ -17,8 +17,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use upshift_cluster::Cluster;
 use upshift_findings::Finding;
+use upshift_protocol::Change;
 use upshift_protocol::snapshot::{self, ETCDUTL, Seed};
-use upshift_protocol::{Change, paths};
 
 /// A stamp that is set while the hosts' data may be a mix of old and restored.
 const UNFINISHED: &str = "restoring";
@@ -199,12 +199,11 @@ fn forget(planner: &mut Planner, restore: &Restore) {
         .filter(|name| is_legal(name) && site.nodes().all(|node| node.name != *name))
     {
         step.unless(false, format!("delete the node {name}"));
-        stale.extend([
-            format!("/api/v1/nodes/{name}"),
-            format!("/api/v1/namespaces/{}/configmaps/{name}", paths::NAMESPACE),
-            // DNS would otherwise wait a minute for the garbage collector.
-            format!("/api/v1/namespaces/kube-system/pods?gracePeriodSeconds=0&fieldSelector=spec.nodeName%3D{name}"),
-        ]);
+        stale.extend(node::object_paths(&name));
+        // DNS would otherwise wait a minute for the garbage collector.
+        stale.push(format!(
+            "/api/v1/namespaces/kube-system/pods?gracePeriodSeconds=0&fieldSelector=spec.nodeName%3D{name}"
+        ));
     }
     let api = site.api(step.machine);
     let deletions = stale.into_iter().map(|path| api.delete(path));
