@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 use upshift_findings::Finding;
 use upshift_protocol::probe::{Presented, Probe};
-use x509_parser::prelude::{FromDer, X509Certificate};
 
 const VARIABLE: &str = "openshift_master_cluster_hostname";
 const PUBLIC_VARIABLE: &str = "openshift_master_cluster_public_hostname";
@@ -119,10 +118,7 @@ pub fn of_answers(site: &Site, shown: &[Shown], led_through: &BTreeSet<String>) 
 
 /// Nothing is trusted on the strength of this, so the issuer's name is enough.
 fn is_ours(site: &Site, shown: &Presented) -> bool {
-    let subject = |pem: &str| {
-        Some(X509Certificate::from_der(pem::parse(pem).ok()?.contents()).ok()?.1.subject().to_string())
-    };
-    let issuer = site.survey.authority().and_then(|authority| subject(&authority.cluster.certificate));
+    let issuer = site.survey.authority().and_then(|authority| authority.cluster.subject());
     site.survey.is_founded() && issuer.as_ref() == Some(&shown.issuer)
 }
 

@@ -112,6 +112,10 @@ impl Ca {
         pem::parse(certificate).ok() == pem::parse(&self.certificate).ok()
     }
 
+    pub fn subject(&self) -> Option<String> {
+        read(&self.certificate, |own| Ok(own.subject().to_string())).ok()
+    }
+
     pub fn has_expired(&self, now: OffsetDateTime) -> bool {
         expiry(&self.certificate).is_none_or(|end| end <= now)
     }

@@ -65,9 +65,10 @@ impl Cordon {
         let node = read.json();
         let (is_closed, is_ours) =
             (node["spec"]["unschedulable"] == true, !node["metadata"]["annotations"][DRAINED].is_null());
+        let is_done = if self.closed { is_closed } else { !is_ours };
         if !read.is_success() {
             return Next::NotYet(read.complaint());
-        } else if if self.closed { is_closed } else { !is_ours } {
+        } else if is_done {
             return Next::Done;
         }
         let patch = json!({"metadata": {"annotations": {DRAINED: self.closed.then_some("true")}}, "spec": {"unschedulable": self.closed}});

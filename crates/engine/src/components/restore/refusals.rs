@@ -53,7 +53,7 @@ fn fitness(site: &Site, restore: &Restore) -> Option<Finding> {
                 .fix("use a backup of their cluster, or hosts that belong to none"),
         );
     }
-    let minor = |version: &str| version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
+    let minor = |version: &str| crate::release::numbers(version)[1];
     let (written_by, running) = (&manifest.settings.kubernetes, &site.release().kubernetes);
     (minor(written_by) > minor(running)).then(|| {
         let message = format!(
