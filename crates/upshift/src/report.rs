@@ -22,8 +22,6 @@ pub enum Exit {
     Refused,
     /// A plan has changes, and the caller asked to be told so.
     Drift,
-    /// The code of a program that was run on the operator's behalf.
-    Passed(u8),
 }
 
 impl From<Exit> for ExitCode {
@@ -34,7 +32,6 @@ impl From<Exit> for ExitCode {
             Exit::BadInput => 2,
             Exit::Refused => 3,
             Exit::Drift => 4,
-            Exit::Passed(code) => code,
         })
     }
 }
