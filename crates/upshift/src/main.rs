@@ -37,6 +37,5 @@ fn main() -> ExitCode {
     }
     let Cli { command, output } = Cli::parse();
     let (Ok(report) | Err(report)) = command.run(&output);
-    output.report(&report);
-    report.exit.into()
+    output.report(&report).into()
 }

@@ -12,8 +12,9 @@ pub mod recap;
 pub mod status;
 pub mod trace;
 
-use crate::report::Report;
+use crate::report::{Exit, Report};
 use std::io::{self, Write};
+use upshift_findings::Finding;
 
 #[derive(clap::Args, Clone, Default)]
 pub struct Output {
@@ -26,25 +27,34 @@ pub struct Output {
 }
 
 impl Output {
-    /// One line of progress.
+    /// One line of progress. Losing it must not stop a run halfway.
     pub fn note(&self, line: &str) {
-        write(io::stderr(), line);
+        let _ = write(io::stderr(), line);
     }
 
-    pub fn report(&self, report: &Report) {
-        if self.json && !report.verbatim {
-            write(io::stdout(), &format!("{:#}", report.to_json()));
+    /// Returns how the command ends: a result that could not be written is no success.
+    pub fn report(&self, report: &Report) -> Exit {
+        let written = if self.json && !report.verbatim {
+            write(io::stdout(), &format!("{:#}", report.to_json()))
         } else {
-            write(io::stderr(), &findings::render(&report.findings));
-            write(io::stdout(), &report.text);
-        }
+            self.note(&findings::render(&report.findings));
+            write(io::stdout(), &report.text)
+        };
+        let Err(error) = written else { return report.exit };
+        let finding = Finding::error("file-unwritable", format!("cannot write to standard output: {error}"));
+        self.note(&findings::render(&[finding.fix("send it to a disk that has room")]));
+        if report.exit == Exit::Done { Exit::Failed } else { report.exit }
     }
 }
 
-/// A closed pipe, as under `| head`, must not stop a run halfway.
-fn write(mut stream: impl Write, text: &str) {
-    if !text.is_empty() {
-        let _ = writeln!(stream, "{}", text.strip_suffix('\n').unwrap_or(text));
+/// A closed pipe, as under `| head`, is the reader's choice and no error.
+fn write(mut stream: impl Write, text: &str) -> io::Result<()> {
+    if text.is_empty() {
+        return Ok(());
+    }
+    match writeln!(stream, "{}", text.strip_suffix('\n').unwrap_or(text)) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
     }
 }
 
@@ -63,4 +73,17 @@ fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String
         row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
     };
     rows.iter().map(|row| format!("{}\n", line(row).trim_end())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lack_of_room_is_an_error_and_a_closed_pipe_is_not() {
+        assert!(write(io::Cursor::new([0_u8; 4]), "a kubeconfig").is_err());
+        let (reader, writer) = io::pipe().unwrap();
+        drop(reader);
+        assert!(write(writer, "a kubeconfig").is_ok());
+    }
 }
