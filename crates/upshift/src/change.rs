@@ -4,6 +4,7 @@ use crate::cluster_args::Loaded;
 use crate::hosts::{Hosts, Preflight, as_warning};
 use crate::install_args::InstallArgs;
 use crate::report::{Exit, Outcome, Report};
+use crate::shell;
 use crate::show::log::Log;
 use crate::show::progress::Progress;
 use crate::show::recap::Recap;
@@ -66,8 +67,7 @@ impl ChangeArgs {
         ending: impl Fn(&Site, &Plan) -> Outcome<String>,
     ) -> Outcome {
         let log = Log::create(self.log_file.clone(), words[0]).map_err(Report::bad_input)?;
-        // Only a NUL cannot be quoted, and no argument holds one.
-        let own = upshift_diagnosis::redact(&shlex::try_join(words.iter().copied()).unwrap_or_default());
+        let own = upshift_diagnosis::redact(&shell::join(words.iter().copied()));
         let command = format!("upshift {own} {}", self.install.to_command_line());
         log.line(&format!("{command} (version {})", env!("CARGO_PKG_VERSION")));
         let trace = self.trace.as_deref().map(Trace::create).transpose().map_err(Report::bad_input)?;

@@ -2,6 +2,7 @@
 
 use crate::inventory_args::InventoryArgs;
 use crate::report::{Exit, Outcome, Report};
+use crate::shell;
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -104,8 +105,7 @@ impl ClusterArgs {
         words
             .extend(valued.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten());
         words.extend(switches.iter().filter(|(_, given)| *given).map(|(flag, _)| flag.to_string()));
-        // Only a NUL cannot be quoted, and no argument holds one.
-        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+        shell::join(words.iter().map(String::as_str))
     }
 
     fn overrides(&self, config: &Config) -> Outcome<&Overrides> {

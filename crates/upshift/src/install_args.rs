@@ -3,6 +3,7 @@
 use crate::cluster_args::{ClusterArgs, Loaded};
 use crate::hosts::Hosts;
 use crate::report::{Outcome, Report};
+use crate::shell;
 use crate::show::Output;
 use std::path::PathBuf;
 use upshift_bundle::{Arch, Bundle, Origin, Recipe};
@@ -72,10 +73,7 @@ impl InstallArgs {
     }
 
     pub fn to_command_line(&self) -> String {
-        let bundle = self
-            .bundle
-            .iter()
-            .filter_map(|dir| Some(format!(" --bundle {}", shlex::try_quote(dir.to_str()?).ok()?)));
+        let bundle = self.bundle.iter().map(|dir| format!(" --bundle {}", shell::quote_path(dir)));
         self.cluster.to_command_line() + &bundle.collect::<String>()
     }
 }

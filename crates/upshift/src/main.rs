@@ -7,6 +7,7 @@ mod hosts;
 mod install_args;
 mod inventory_args;
 mod report;
+mod shell;
 mod show;
 mod sources;
 

@@ -3,6 +3,7 @@
 use crate::change::ChangeArgs;
 use crate::install_args::InstallArgs;
 use crate::report::{Outcome, Report};
+use crate::shell;
 use crate::show::Output;
 use std::path::PathBuf;
 use upshift_engine::{Intent, Plan, Site};
@@ -46,11 +47,7 @@ pub(super) fn how_to_connect(
             let kubeconfig =
                 plan.kubeconfig(site, "lab-admin", LAB_CREDENTIAL_HOURS).map_err(Report::failed)?;
             std::fs::write(lab.join(super::lab::KUBECONFIG), kubeconfig.expose()).map_err(failed)?;
-            let dir = lab.to_string_lossy();
-            Ok(format!(
-                "{ready}\n  upshift lab run --dir {} -- kubectl get nodes",
-                shlex::try_quote(&dir).unwrap_or_default()
-            ))
+            Ok(format!("{ready}\n  upshift lab run --dir {} -- kubectl get nodes", shell::quote_path(&lab)))
         }
         None => Ok(format!(
             "{ready}\n  (umask 077; upshift kubeconfig {} >kubeconfig)\n  kubectl --kubeconfig kubeconfig get nodes",

@@ -1,6 +1,7 @@
 //! `upshift init`: writes a starter inventory.
 
 use crate::report::{Outcome, Report};
+use crate::shell;
 use crate::show::Output;
 use std::fs::File;
 use std::io::{ErrorKind, Write};
@@ -93,7 +94,7 @@ impl Args {
                 ),
             },
         )?;
-        let quoted = shlex::try_quote(&name).unwrap_or_default();
+        let quoted = shell::quote_path(&self.file);
         let done = format!("Wrote {name}. Put your hosts in it, then run: upshift validate -i {quoted}");
         Ok(Report::done(done).detail("file", &name))
     }

@@ -3,6 +3,7 @@
 use super::lab::{self, LabArgs, Started};
 use crate::cluster_args::ClusterArgs;
 use crate::report::{Exit, Outcome, Report};
+use crate::shell;
 use crate::show::Output;
 use serde_json::Value;
 use std::io;
@@ -38,7 +39,7 @@ impl Args {
             Some(mut sweeper) => drop(sweeper.wait().map_err(failure)?),
             None => output.note(&format!(
                 "The lab is still up. Remove it with: upshift lab down --dir {}",
-                dir.display()
+                shell::quote_path(&dir)
             )),
         }
         let (Ok(mut report) | Err(mut report)) = outcome;

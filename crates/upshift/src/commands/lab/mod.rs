@@ -8,6 +8,7 @@ pub use up::{KUBECONFIG, LabArgs, Started, up};
 
 use crate::inventory_args::InventoryArgs;
 use crate::report::{Exit, Outcome, Report};
+use crate::shell;
 use crate::show::Output;
 use serde_json::json;
 use std::ffi::OsString;
@@ -166,8 +167,7 @@ fn describe(Started { lab, inventory, findings }: Started) -> Report {
     let width = lab.hosts().iter().map(|host| host.name.len()).max().unwrap_or_default();
     let mut text: String =
         lab.hosts().iter().map(|host| format!("{:width$}  {}\n", host.name, host.address())).collect();
-    let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
-    let (dir, source) = (quoted(lab.dir()), quoted(&inventory));
+    let (dir, source) = (shell::quote_path(lab.dir()), shell::quote_path(&inventory));
     text += &format!(
         "\nInstall:  upshift lab run --dir {dir} -- upshift apply -i {source}\nRemove:   upshift lab down --dir {dir}"
     );
