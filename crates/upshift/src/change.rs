@@ -67,7 +67,7 @@ impl ChangeArgs {
         ending: impl Fn(&Site, &Plan) -> Outcome<String>,
     ) -> Outcome {
         let log = Log::create(self.log_file.clone(), words[0]).map_err(Report::bad_input)?;
-        let own = upshift_diagnosis::redact(&shell::join(words.iter().copied()));
+        let own = shell::join_redacted(words);
         let command = format!("upshift {own} {}", self.install.to_command_line());
         log.line(&format!("{command} (version {})", env!("CARGO_PKG_VERSION")));
         let trace = self.trace.as_deref().map(Trace::create).transpose().map_err(Report::bad_input)?;
