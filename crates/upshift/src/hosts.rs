@@ -61,8 +61,7 @@ impl Hosts {
     }
 
     pub fn refuse(&self, findings: impl IntoIterator<Item = Finding>) -> Report {
-        let all = findings.into_iter().chain(self.loaded.findings.iter().cloned());
-        Report::new(Exit::Refused, merge(all)).text("Refused. Nothing was changed.")
+        Report::refused(findings.into_iter().chain(self.loaded.findings.iter().cloned()))
     }
 
     /// The failures that stop a run, and those of hosts that it can go on without. A host that is being

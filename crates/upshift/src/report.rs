@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use std::process::ExitCode;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, has_errors, merge};
 
 /// The version of the JSON document.
 const FORMAT: u32 = 1;
@@ -22,6 +22,13 @@ pub enum Exit {
     Refused,
     /// A plan has changes, and the caller asked to be told so.
     Drift,
+}
+
+impl Exit {
+    /// A failure if any finding is an error.
+    pub fn of(findings: &[Finding]) -> Self {
+        if has_errors(findings) { Self::Failed } else { Self::Done }
+    }
 }
 
 impl From<Exit> for ExitCode {
@@ -64,6 +71,10 @@ impl Report {
 
     pub fn failed(finding: Finding) -> Self {
         Self::new(Exit::Failed, [finding])
+    }
+
+    pub fn refused(findings: impl IntoIterator<Item = Finding>) -> Self {
+        Self::new(Exit::Refused, merge(findings)).text("Refused. Nothing was changed.")
     }
 
     pub fn bad_input(finding: Finding) -> Self {

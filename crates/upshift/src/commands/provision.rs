@@ -39,8 +39,8 @@ pub struct RemovalArgs {
     inventory: InventoryArgs,
 }
 
-fn refused(findings: impl IntoIterator<Item = Finding>) -> Report {
-    Report::new(Exit::Refused, merge(findings)).text("Refused. Nothing was changed.")
+fn refused(finding: Finding) -> Report {
+    Report::refused([finding])
 }
 
 fn open(args: &InventoryArgs) -> Outcome<Sources> {
@@ -54,7 +54,7 @@ fn open(args: &InventoryArgs) -> Outcome<Sources> {
 /// Shows the proposal and asks. The report is that of a dry run.
 fn review(proposal: &Proposal, asks: bool, output: &Output) -> Outcome {
     if has_errors(&proposal.findings) {
-        return Err(refused(proposal.findings.iter().cloned()));
+        return Err(Report::refused(proposal.findings.iter().cloned()));
     }
     let leaving = proposal.leaving.iter().map(|host| format!("drain and remove host {host}"));
     let lines = leaving.chain(proposal.changes.iter().map(ToString::to_string));
@@ -81,9 +81,8 @@ impl Args {
         let asked = sources.cloud()?;
         // An inventory that `apply` would refuse is refused before it costs anything.
         args.read(sources.offline()?)?;
-        let cloud = upshift_cloud::connect(asked).map_err(|finding| refused([finding]))?;
-        let mut proposal =
-            cloud.provision(&|line| output.note(&harmless(line))).map_err(|finding| refused([finding]))?;
+        let cloud = upshift_cloud::connect(asked).map_err(refused)?;
+        let mut proposal = cloud.provision(&|line| output.note(&harmless(line))).map_err(refused)?;
         if self.no_drain {
             proposal.leaving.clear();
         }
@@ -106,7 +105,7 @@ impl Args {
             report.findings.extend(await_hosts(&*cloud, &machines, &loaded));
         }
         report.findings = merge(report.findings);
-        report.exit = if has_errors(&report.findings) { Exit::Failed } else { Exit::Done };
+        report.exit = Exit::of(&report.findings);
         let text = format!(
             "{}{} made.\nNext: upshift apply {}",
             show::machines::render(&machines),
@@ -164,8 +163,8 @@ fn await_hosts(cloud: &dyn Cloud, machines: &Machines, loaded: &Loaded) -> Vec<F
 impl RemovalArgs {
     pub fn run(self, output: &Output) -> Outcome {
         let sources = open(&self.inventory)?;
-        let cloud = upshift_cloud::connect(sources.cloud()?).map_err(|finding| refused([finding]))?;
-        let proposal = cloud.deprovision().map_err(|finding| refused([finding]))?;
+        let cloud = upshift_cloud::connect(sources.cloud()?).map_err(refused)?;
+        let proposal = cloud.deprovision().map_err(refused)?;
         let report = review(&proposal, !self.yes && !self.dry_run, output)?;
         if self.dry_run {
             return Ok(report);

@@ -6,7 +6,7 @@ use crate::report::{Exit, Outcome, Report};
 use crate::show::{self, Output};
 use upshift_engine::Live;
 use upshift_engine::status::{Status, status};
-use upshift_findings::{Finding, has_errors, merge};
+use upshift_findings::{Finding, merge};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,5 +34,5 @@ pub fn observe(hosts: &Hosts) -> (Option<Status>, Vec<Finding>) {
 }
 
 pub fn verdict(findings: Vec<Finding>) -> Report {
-    Report::new(if has_errors(&findings) { Exit::Failed } else { Exit::Done }, findings)
+    Report::new(Exit::of(&findings), findings)
 }

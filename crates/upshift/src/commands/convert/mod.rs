@@ -8,7 +8,7 @@ use serde_json::Value;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
-use upshift_findings::{Finding, Source, has_errors, merge};
+use upshift_findings::{Finding, Source, merge};
 use upshift_inventory::documents;
 
 const LARGEST_FILE: u64 = 64 << 20;
@@ -45,8 +45,7 @@ impl Args {
         }
         findings.extend(left_alone(&objects));
 
-        let mut report =
-            Report::new(if has_errors(&findings) { Exit::Failed } else { Exit::Done }, merge(findings));
+        let mut report = Report::new(Exit::of(&findings), merge(findings));
         let yaml =
             String::from_iter(converted.iter().map(|object| format!("---\n{}", documents::to_yaml(object))));
         report.verbatim = !output.json;
