@@ -58,6 +58,13 @@ pub struct Loaded {
     pub limit: Option<BTreeSet<String>>,
 }
 
+impl Loaded {
+    /// Selects no worker. Masters, etcd hosts and balancers are reached whatever the limit.
+    pub fn without_workers(self) -> Self {
+        Self { limit: Some(BTreeSet::new()), ..self }
+    }
+}
+
 impl ClusterArgs {
     pub fn load(&self) -> Outcome<Loaded> {
         self.read(self.inventory.load()?)

@@ -2,7 +2,7 @@
 
 use super::apply::how_to_connect;
 use crate::change::{ChangeArgs, holder};
-use crate::cluster_args::{ClusterArgs, Loaded};
+use crate::cluster_args::ClusterArgs;
 use crate::hosts::{Hosts, as_warning};
 use crate::report::{Exit, Outcome, Report};
 use crate::show::Output;
@@ -81,7 +81,7 @@ impl Args {
 impl BackupArgs {
     /// A backup matters most when hosts are failing, so it needs only one master and one etcd host.
     fn run(self) -> Outcome {
-        let loaded = Loaded { limit: Some([].into()), ..self.cluster.load()? };
+        let loaded = self.cluster.load()?.without_workers();
         let encrypts = self.encrypt || self.passphrase_file.is_some();
         let passphrase =
             (encrypts && !self.dry_run).then(|| passphrase(self.passphrase_file.as_deref(), true));

@@ -14,9 +14,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, output: &Output) -> Outcome {
-        let mut loaded = self.cluster.load()?;
-        // No worker needs to be reached.
-        loaded.limit = Some(Default::default());
+        let loaded = self.cluster.load()?.without_workers();
         let hosts = Hosts::survey(loaded, &self.cluster, None)?;
         let runs = upshift_engine::history::read(&hosts.site(), &hosts.fleet);
         if runs.is_empty() && !hosts.failures.is_empty() {

@@ -1,6 +1,6 @@
 //! `upshift kubeconfig`: prints an administrator's kubeconfig.
 
-use crate::cluster_args::{ClusterArgs, Loaded};
+use crate::cluster_args::ClusterArgs;
 use crate::hosts::Hosts;
 use crate::report::{Exit, Outcome, Report};
 use crate::show::Output;
@@ -21,7 +21,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, output: &Output) -> Outcome {
         // Workers have nothing to add, and any one master will do.
-        let loaded = Loaded { limit: Some([].into()), ..self.cluster.load()? };
+        let loaded = self.cluster.load()?.without_workers();
         let hosts = Hosts::survey(loaded, &self.cluster, None)?;
         let failed =
             |finding| Report::new(Exit::Failed, merge(hosts.failures.iter().cloned().chain([finding])));
