@@ -7,7 +7,7 @@ use crate::syntax::{self, line};
 use pem::{EncodeConfig, LineEnding, Pem};
 use rcgen::PublicKeyData;
 use serde_json::Value;
-use std::io::Read;
+use std::io::ErrorKind;
 use std::net::IpAddr;
 use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
@@ -68,15 +68,17 @@ impl Files<'_> {
 
     /// The PEM blocks whose label ends in `label`.
     fn blocks(&self, path: &str, label: &str) -> Option<Vec<Pem>> {
-        let mut bytes = Vec::new();
-        let file = std::fs::File::open(syntax::local_path(path));
-        if let Err(error) = file.and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)) {
-            let fix = format!("Put the file on this machine, or correct or remove {}.", self.setting.name());
-            return self.refuse("file-unreadable", path, &format!("cannot be read: {error}"), &fix);
-        }
-        if bytes.len() as u64 > LARGEST_FILE {
-            return self.unusable(path, "is larger than 4 MiB", "Name a PEM file.");
-        }
+        let bytes = match syntax::read_within(&syntax::local_path(path), LARGEST_FILE) {
+            Ok(bytes) => bytes,
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => {
+                return self.unusable(path, "is larger than 4 MiB", "Name a PEM file.");
+            }
+            Err(error) => {
+                let fix =
+                    format!("Put the file on this machine, or correct or remove {}.", self.setting.name());
+                return self.refuse("file-unreadable", path, &format!("cannot be read: {error}"), &fix);
+            }
+        };
         let mut blocks = pem::parse_many(&bytes).unwrap_or_default();
         blocks.retain(|block| block.tag().ends_with(label));
         if blocks.is_empty() {

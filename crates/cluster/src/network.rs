@@ -76,7 +76,7 @@ pub fn read(reader: &Reader) -> Network {
     }
 }
 
-fn overlap(one: Ipv4Net, other: Ipv4Net) -> bool {
+pub fn overlap(one: Ipv4Net, other: Ipv4Net) -> bool {
     one.contains(&other) || other.contains(&one)
 }
 

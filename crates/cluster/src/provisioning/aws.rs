@@ -1,6 +1,7 @@
 //! The `openshift_aws_*` variables.
 
 use super::{Common, Role, indexes, required, server_range};
+use crate::network::overlap;
 use crate::reader::Reader;
 use crate::setting::Setting;
 use crate::syntax::{self, line};
@@ -186,9 +187,7 @@ fn vpc(reader: &Reader, common: &Common, id: &str, region: &str) -> Vpc {
     };
     let clashes = |(position, one): (usize, &Subnet)| {
         let mut earlier = subnets[..position].iter();
-        earlier.any(|other| {
-            other.zone == one.zone || other.range.contains(&one.range) || one.range.contains(&other.range)
-        })
+        earlier.any(|other| other.zone == one.zone || overlap(other.range, one.range))
     };
     if subnets.is_empty() && (existing.is_some() || !listed.is_null()) {
         complain(&format!("lists no subnet for {region}"));

@@ -161,7 +161,7 @@ fn indexes(reader: &Reader, setting: &Setting) -> BTreeSet<u32> {
 
 /// A range for the servers, which the cluster's own must stay clear of.
 fn server_range(reader: &Reader, setting: &Setting, range: Ipv4Net, common: &Common) -> Ipv4Net {
-    for own in common.cluster_ranges.iter().filter(|own| own.contains(&range) || range.contains(*own)) {
+    for own in common.cluster_ranges.iter().filter(|own| network::overlap(**own, range)) {
         let message = format!("The servers' range {} overlaps the cluster's {own}", setting.show(range));
         reader.report(
             (setting.error("network-overlap", message))
