@@ -63,23 +63,6 @@ pub fn read(reader: &Reader, member: &Member, fallback: &Fallback, nodes: &Nodes
     }
 }
 
-/// Reads each entry of a list, and reports those that `read` cannot.
-pub fn entries<T>(
-    reader: &Reader,
-    setting: &Setting,
-    example: &str,
-    read: impl Fn(&Value) -> Option<T>,
-) -> Vec<T> {
-    let read_one = |(index, item): (usize, &Value)| {
-        read(item).or_else(|| {
-            let message = format!("Entry {} of {} cannot be used", index + 1, setting.name());
-            reader.report(setting.invalid(message).fix(format!("Write it like {example}.")));
-            None
-        })
-    };
-    setting.items().iter().enumerate().filter_map(read_one).collect()
-}
-
 pub fn open_ports(reader: &Reader, setting: &Setting) -> Vec<Ports> {
     let read = |item: &Value| {
         let text = line(&item["port"])?.to_lowercase();
@@ -88,7 +71,8 @@ pub fn open_ports(reader: &Reader, setting: &Setting) -> Vec<Ports> {
         let wanted = item.get("cond").map_or(Some(true), syntax::boolean)?;
         ["tcp", "udp"].contains(&protocol).then_some(wanted.then_some(ports))
     };
-    entries(reader, setting, "{'service': 'web', 'port': '8080-8090/tcp'}", read)
+    reader
+        .entries(setting, "{'service': 'web', 'port': '8080-8090/tcp'}", read)
         .into_iter()
         .flatten()
         .collect()
@@ -105,7 +89,7 @@ fn journald(reader: &Reader, setting: &Setting) -> BTreeMap<String, String> {
         };
         Some((if key == "RateLimitInterval" { key + "Sec" } else { key }, value))
     };
-    entries(reader, setting, "{'var': 'SystemMaxUse', 'val': '4G'}", read).into_iter().collect()
+    reader.entries(setting, "{'var': 'SystemMaxUse', 'val': '4G'}", read).into_iter().collect()
 }
 
 /// The largest demand among the host's roles, for each path.

@@ -130,7 +130,7 @@ impl<'a> Nodes<'a> {
             Some((name, node))
         };
         let mut groups = BTreeMap::new();
-        for (name, node) in crate::host::entries(self.reader, setting, example, read) {
+        for (name, node) in self.reader.entries(setting, example, read) {
             if groups.insert(name.clone(), node).is_some() {
                 let message = format!("The node group {} is defined twice", setting.show(name));
                 self.reader.report(setting.invalid(message).fix("Rename or remove one."));

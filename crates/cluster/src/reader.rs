@@ -86,6 +86,18 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// Reads each entry of a list, and reports those that `read` cannot.
+    pub fn entries<T>(&self, setting: &Setting, example: &str, read: impl Fn(&Value) -> Option<T>) -> Vec<T> {
+        let read_one = |(index, item): (usize, &Value)| {
+            read(item).or_else(|| {
+                let message = format!("Entry {} of {} cannot be used", index + 1, setting.name());
+                self.report(setting.invalid(message).fix(format!("Write it like {example}.")));
+                None
+            })
+        };
+        setting.items().iter().enumerate().filter_map(read_one).collect()
+    }
+
     fn written(&self, member: &Member, position: usize) -> Option<Rc<Setting>> {
         let row = Some(&TABLE.rows[position]).filter(|_| self.in_use[position])?;
         let (name, variable) = row.names.iter().find_map(|name| Some((*name, member.vars.get(name)?)))?;

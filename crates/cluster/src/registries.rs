@@ -33,12 +33,8 @@ pub fn read(reader: &Reader) -> Registries {
         })
     };
     let example = "{'host': 'registry.example.com', 'user': 'name', 'password': '...'}";
-    let mut logins = crate::host::entries(
-        reader,
-        &reader.shared("openshift_additional_registry_credentials"),
-        example,
-        read,
-    );
+    let mut logins =
+        reader.entries(&reader.shared("openshift_additional_registry_credentials"), example, read);
     if let Some(login) = mirror_host.clone().and_then(|registry| mirror_login(reader, registry)) {
         logins.retain(|other| other.registry != login.registry);
         logins.insert(0, login);
