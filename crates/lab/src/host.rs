@@ -93,7 +93,7 @@ impl<'a> Machine<'a> {
         // The kernel charges inotify instances to a namespace's owner, so each host has an owner of its own.
         let owner = FIRST_OWNER_ID + u32::from(self.host.index);
         let mut unshare = process::command("setpriv");
-        unshare.args([&format!("--reuid={owner}"), &format!("--regid={owner}"), "--clear-groups"]);
+        unshare.args(process::as_id(owner));
         let namespaces = Placeholder::start(unshare.args(["unshare", "--user", "--net"]))?;
         let pid = namespaces.pid();
         for map in ["uid_map", "gid_map"] {

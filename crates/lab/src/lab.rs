@@ -48,7 +48,7 @@ impl Lab {
         let image = image::path(&cache);
         let mut lacks = machine::check_machine();
         lacks.extend(machine::missing("mmdebstrap", "mmdebstrap").filter(|_| !image.exists()));
-        if layout.hosts.iter().any(|host| host.vm.is_some()) {
+        if layout.has_vms() {
             lacks.extend(vm::lacks());
         }
         if !lacks.is_empty() {
@@ -82,7 +82,7 @@ impl Lab {
         record.save(place)?;
         record.make_dir()?;
         image::ensure(cache, setup.debian_mirror, setup.progress)?;
-        if layout.hosts.iter().any(|host| host.vm.is_some()) {
+        if layout.has_vms() {
             image::ensure_vm(&record.image, setup.debian_mirror, setup.progress)?;
         }
 

@@ -49,6 +49,10 @@ pub struct Layout {
 }
 
 impl Layout {
+    pub fn has_vms(&self) -> bool {
+        self.hosts.iter().any(|host| host.vm.is_some())
+    }
+
     /// Also returns a warning for each wish that could not be met.
     pub fn of(spec: &Spec) -> Result<(Self, Vec<Finding>), Finding> {
         if !(1..=MAX_HOSTS).contains(&spec.hosts.len()) {

@@ -118,11 +118,7 @@ fn missing_features() -> Vec<Finding> {
 
 fn probe(script: &str) -> anyhow::Result<()> {
     let mut command = process::command("setpriv");
-    command.args([
-        &format!("--reuid={FIRST_OWNER_ID}"),
-        &format!("--regid={FIRST_OWNER_ID}"),
-        "--clear-groups",
-    ]);
+    command.args(process::as_id(FIRST_OWNER_ID));
     command.args(["unshare", "--map-root-user", "--net", "--mount", "--cgroup", "--pid", "--fork"]);
     process::run(command.args(["sh", "-ec", script]))
 }

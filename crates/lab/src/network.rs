@@ -44,12 +44,7 @@ pub fn create(place: &Place, layout: &Layout) -> Result<()> {
     let join = cgroup.command();
     let mut holder = process::command("unshare");
     holder.arg("--net").arg(join.get_program()).args(join.get_args());
-    holder.args([
-        "setpriv",
-        &format!("--reuid={SERVICE_ID}"),
-        &format!("--regid={SERVICE_ID}"),
-        "--clear-groups",
-    ]);
+    holder.arg("setpriv").args(process::as_id(SERVICE_ID));
     holder.args(["setsid", "--fork", "sleep", "infinity"]);
     process::run_logged(&mut holder, &place.state.join("network.log"))
         .context("cannot make the lab's network")?;

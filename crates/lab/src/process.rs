@@ -20,6 +20,11 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// The options by which `setpriv` runs a program as `id`, with no other group.
+pub fn as_id(id: u32) -> [String; 3] {
+    [format!("--reuid={id}"), format!("--regid={id}"), "--clear-groups".to_owned()]
+}
+
 pub fn run(command: &mut Command) -> Result<()> {
     feed(command, "")
 }
