@@ -121,7 +121,10 @@ fn check_replaceable(dir: &Path) -> Result<(), Finding> {
         .fix("Name a new or empty directory.")
     };
     let names = |dir: &Path| match fs::read_dir(dir) {
-        Ok(entries) => Ok(entries.flatten().map(|e| e.file_name().to_string_lossy().into_owned()).collect()),
+        Ok(entries) => entries
+            .map(|entry| entry.map(|entry| entry.file_name().to_string_lossy().into_owned()))
+            .collect::<io::Result<Vec<String>>>()
+            .map_err(|error| taken(error.to_string())),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
         Err(error) => Err(taken(error.to_string())),
     };
