@@ -25,8 +25,8 @@ impl Bundle {
         let blobs = images.iter().flat_map(|(_, parts)| parts.blobs());
         Ok(Layout {
             texts: [
-                ("oci-layout".to_owned(), oci::LAYOUT_MARKER.to_owned()),
-                ("index.json".to_owned(), index),
+                (oci::LAYOUT_FILE.to_owned(), oci::LAYOUT_MARKER.to_owned()),
+                (oci::INDEX_FILE.to_owned(), index),
             ]
             .into(),
             blobs: blobs.map(|blob| (blob.digest.clone(), blob.size)).collect(),

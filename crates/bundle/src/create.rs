@@ -4,7 +4,7 @@ use crate::bundle::{Bundle, MANIFEST_FILE, read_manifest};
 use crate::manifest::{FORMAT, Origin};
 use crate::recipe::Recipe;
 use crate::staging::{Staging, Versions, unwritable};
-use crate::{Progress, digest, packages, upstream};
+use crate::{Progress, digest, oci, packages, upstream};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
@@ -145,7 +145,7 @@ fn check_replaceable(dir: &Path) -> Result<(), Finding> {
     let binaries: Vec<_> = manifest.binaries.iter().map(|binary| binary.name.as_str()).collect();
     let stray = others(top, &[MANIFEST_FILE, "bin", "images"])
         .or(others(names(&dir.join("bin"))?, &binaries))
-        .or(others(names(&dir.join("images"))?, &["blobs", "index.json", "oci-layout"]));
+        .or(others(names(&dir.join("images"))?, &["blobs", oci::INDEX_FILE, oci::LAYOUT_FILE]));
     stray.map_or(Ok(()), |name| Err(taken(format!("it also holds {name:?}"))))
 }
 

@@ -100,8 +100,8 @@ impl Staging {
         };
         let layout = oci::layout_dir(&self.dir);
         let index = oci::index(arch, self.images.iter().map(|(image, parts)| (image, parts)));
-        fs::write(layout.join("oci-layout"), oci::LAYOUT_MARKER)?;
-        fs::write(layout.join("index.json"), index)?;
+        fs::write(layout.join(oci::LAYOUT_FILE), oci::LAYOUT_MARKER)?;
+        fs::write(layout.join(oci::INDEX_FILE), index)?;
         fs::write(self.dir.join(MANIFEST_FILE), serde_json::to_string_pretty(&manifest)? + "\n")
     }
 }
