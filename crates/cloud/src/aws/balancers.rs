@@ -4,7 +4,7 @@ use super::api::Service::Elb;
 use super::held::{Part, find};
 use super::placement::{Layout, subnet_part};
 use super::xml::Xml;
-use super::{ANOTHER_ID, Account, Params, foreign, numbered, params};
+use super::{ANOTHER_ID, Account, Params, foreign, has_role, numbered, params};
 use crate::http::poll;
 use crate::proposal::Action::{Create, Delete, Update};
 use crate::proposal::Proposal;
@@ -114,7 +114,7 @@ pub fn own(account: &Account) -> Result<Vec<Part>, Finding> {
 }
 
 pub fn has_router(account: &Account) -> bool {
-    account.settings.pools.iter().any(|pool| pool.role == Role::Infra && pool.count > 0)
+    has_role(account.settings, Role::Infra)
 }
 
 pub fn plan<'a>(account: &'a Account, layout: &Layout, proposal: &mut Proposal<'a>) -> Result<(), Finding> {

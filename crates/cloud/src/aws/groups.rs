@@ -3,7 +3,7 @@
 use super::api::Service::Ec2;
 use super::held::{Held, Part, find};
 use super::placement::Layout;
-use super::{Account, MARK, Params, params};
+use super::{Account, MARK, Params, has_role, params};
 use crate::firewall::{self, Outside, Peer, Rule};
 use crate::proposal::Action::{Create, Delete};
 use crate::proposal::{Change, Proposal};
@@ -25,7 +25,7 @@ fn part(group: &str) -> String {
 }
 
 pub fn parts_of(settings: &Aws, role: Role) -> impl Iterator<Item = String> {
-    let has_etcd = settings.pools.iter().any(|pool| pool.role == Role::Etcd && pool.count > 0);
+    let has_etcd = has_role(settings, Role::Etcd);
     firewall::groups_of(role, !has_etcd).iter().map(|group| part(group))
 }
 

@@ -3,7 +3,7 @@
 use super::balancers::{self, INTERNAL_API, PUBLIC_API, ROUTER};
 use super::held::find;
 use super::placement::place_of;
-use super::{Account, cluster_tag};
+use super::{Account, cluster_tag, has_role};
 use crate::choose_indexes;
 use crate::machines::{Machines, Server};
 use serde_json::{Value, json};
@@ -17,7 +17,7 @@ pub fn host_name(settings: &Aws, part: &str) -> String {
 fn shared(settings: &Aws, common: &Common) -> Machines {
     let mut vars = vec![("openshift_clusterid", json!(settings.id))];
     let has_own_storage = common.sources.contains_key("openshift_hosted_registry_storage_kind");
-    let has_infra = settings.pools.iter().any(|pool| pool.role == Role::Infra && pool.count > 0);
+    let has_infra = has_role(settings, Role::Infra);
     if let Some(bucket) = settings.bucket.as_ref().filter(|_| has_infra && !has_own_storage) {
         vars.extend([
             ("openshift_hosted_registry_storage_kind", json!("object")),

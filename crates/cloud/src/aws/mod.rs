@@ -27,7 +27,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use held::Held;
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
-use upshift_cluster::provisioning::{Aws, Common};
+use upshift_cluster::provisioning::{Aws, Common, Role};
 use upshift_findings::{Finding, has_errors};
 use xml::Xml;
 
@@ -53,6 +53,10 @@ pub fn connect<'a>(settings: &'a Aws, common: &'a Common) -> Result<Account<'a>,
 /// The tag by which Kubernetes knows what is a cluster's.
 pub fn cluster_tag(id: &str) -> String {
     format!("kubernetes.io/cluster/{id}")
+}
+
+fn has_role(settings: &Aws, role: Role) -> bool {
+    settings.pools.iter().any(|pool| pool.role == role && pool.count > 0)
 }
 
 fn params<const N: usize>(pairs: [(&str, &str); N]) -> Params {
