@@ -128,14 +128,17 @@ fn silence(url: &str, host: &str, error: &Error) -> Silence {
 }
 
 fn read_roots(path: &Path) -> Result<RootCerts, Finding> {
-    let pem = std::fs::read_to_string(path).unwrap_or_default();
+    let unusable = || {
+        let message = format!("no certificate can be read from {}", path.display());
+        Finding::error("cloud-certificate", message).fix("name a file of PEM certificates")
+    };
+    let pem = std::fs::read_to_string(path).map_err(|error| unusable().evidence([error.to_string()]))?;
     let items = parse_pem(pem.trim_start_matches('\u{feff}').as_bytes()).flatten();
     let roots: Vec<_> = items
         .filter_map(|item| if let PemItem::Certificate(root) = item { Some(root) } else { None })
         .collect();
     if roots.is_empty() {
-        let message = format!("no certificate can be read from {}", path.display());
-        return Err(Finding::error("cloud-certificate", message).fix("name a file of PEM certificates"));
+        return Err(unusable());
     }
     Ok(roots.into())
 }
