@@ -1,7 +1,6 @@
 //! HTTP to a cloud: one exchange, and how long to wait before the next.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 use std::time::{Duration, Instant};
 use upshift_findings::Finding;
@@ -178,7 +177,7 @@ impl Backoff {
         }
         let asked =
             reply.and_then(|reply| reply.header("retry-after")?.parse().ok()).map(Duration::from_secs);
-        let share = 0.5 + (RandomState::new().hash_one(self.tries) % 500) as f64 / 1000.0;
+        let share = 0.5 + fastrand::f64() / 2.0;
         let own = (FIRST_PAUSE * (1 << (self.tries - 1).min(8))).min(LONGEST_PAUSE).mul_f64(share);
         std::thread::sleep(asked.map_or(own, |asked| asked.min(LONGEST_PAUSE * 3)));
         true

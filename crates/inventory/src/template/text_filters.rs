@@ -8,12 +8,16 @@ use crate::limits::VALUE_BYTES;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, State, Value};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::{Captures, Regex, RegexBuilder};
 use sha2::{Digest, Sha256, Sha512};
 use std::path::PathBuf;
 
 /// What compiling an expression is charged, in bytes.
 const REGEX_COST: usize = 1024;
+/// What Python's `quote` escapes.
+const URL_ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-').remove(b'~').remove(b'/');
 
 pub fn register(environment: &mut Environment) {
     let mut simple = |name: &'static str, filter: fn(&str) -> String| {
@@ -30,12 +34,7 @@ pub fn register(environment: &mut Environment) {
         real.map_or_else(|_| path.to_owned(), |real| real.to_string_lossy().into_owned())
     });
     simple("quote", shell_quote);
-    simple("urlencode", |text| {
-        let is_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-~/".contains(&byte);
-        text.bytes()
-            .map(|byte| if is_safe(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
-            .collect()
-    });
+    simple("urlencode", |text| utf8_percent_encode(text, URL_ESCAPED).to_string());
     simple("regex_escape", regex::escape);
     environment.add_filter("b64decode", |state: &State, value: Value| {
         let bytes = BASE64_STANDARD.decode(text(state, &value)?.split_whitespace().collect::<String>());
