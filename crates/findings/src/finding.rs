@@ -1,3 +1,5 @@
+//! A problem or notice, with its place, its hosts and its fix.
+
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::fmt;
@@ -116,8 +118,9 @@ pub fn has_errors(findings: &[Finding]) -> bool {
     findings.iter().any(Finding::is_error)
 }
 
-/// Joins findings that differ only in host and evidence, and puts the most serious first.
-/// Order within a severity is kept, so a root cause stays ahead of what follows it.
+/// Joins findings with the same id, severity, message and source: the first gets the others' hosts, and
+/// keeps its own fix and evidence. The most serious come first. Order within a severity is kept, so a
+/// root cause stays ahead of what follows it.
 pub fn merge(findings: impl IntoIterator<Item = Finding>) -> Vec<Finding> {
     let mut merged: Vec<Finding> = Vec::new();
     let mut positions = HashMap::new();

@@ -1,3 +1,5 @@
+//! Text that must never be shown.
+
 use serde::{Deserialize, Serialize};
 use std::fmt;
 

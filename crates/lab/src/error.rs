@@ -1,3 +1,5 @@
+//! Why a lab could not do as it was asked.
+
 use upshift_findings::Finding;
 
 #[derive(Debug)]

@@ -1,3 +1,5 @@
+//! A lab as a whole: bringing it up, finding it, acting on its hosts and removing it.
+
 use crate::error::Error;
 use crate::host::{self, Machine};
 use crate::layout::{Host, Layout};

@@ -1,3 +1,5 @@
+//! What a lab is asked for.
+
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use std::net::Ipv4Addr;
