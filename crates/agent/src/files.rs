@@ -28,7 +28,10 @@ pub fn versioned<T: DeserializeOwned>(path: &str, text: &str, known: u32) -> Res
         serde_json::from_str(text).with_context(|| format!("{path} is damaged"))?;
     let version = document["version"].as_u64().unwrap_or_default();
     ensure!(version <= known.into(), "{path} has format {version}, which needs a newer upshift");
-    serde_json::from_value(document).with_context(|| format!("{path} is damaged"))
+    // serde's message would quote the value, which may be a secret.
+    serde_json::from_value(document)
+        .ok()
+        .with_context(|| format!("{path} is damaged: a field has the wrong form"))
 }
 
 /// The names in a directory, sorted; none if it cannot be read.
@@ -142,6 +145,12 @@ mod tests {
         assert_eq!(all_names_in(&path("")).unwrap(), ["file"]);
         assert!(all_names_in(&path("missing")).unwrap().is_empty());
         assert!(all_names_in(&path("file")).is_err());
+    }
+
+    #[test]
+    fn a_damaged_document_is_not_quoted() {
+        let error = versioned::<Vec<u8>>("settings", r#""hunter2""#, 1).unwrap_err();
+        assert_eq!(format!("{error:#}"), "settings is damaged: a field has the wrong form");
     }
 
     #[test]

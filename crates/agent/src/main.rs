@@ -26,8 +26,10 @@ mod wait;
 
 use anyhow::{Result, anyhow};
 use std::io::Write;
+use std::net::{TcpListener, TcpStream};
 use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 fn main() -> ExitCode {
     // Whatever the login's mask, services must be able to enter the directories that are made for them.
@@ -77,4 +79,10 @@ fn log(line: impl std::fmt::Display) {
 /// The agent aborts on a panic, so no lock is ever poisoned.
 fn guard<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A listener's callers. Accepting one may fail for a while, as when no file can be opened.
+fn callers(listener: &TcpListener) -> impl Iterator<Item = TcpStream> {
+    let pause = |_: &std::io::Error| std::thread::sleep(Duration::from_millis(100));
+    listener.incoming().filter_map(move |caller| caller.inspect_err(pause).ok())
 }

@@ -37,7 +37,7 @@ pub fn offer(offer: Offer) -> Result<()> {
 fn serve(listener: TcpListener, offer: Offer) {
     let offer = Arc::new(offer);
     thread::spawn(move || {
-        for stream in listener.incoming().map_while(Result::ok) {
+        for stream in crate::callers(&listener) {
             let offer = offer.clone();
             // A caller that is refused, or finds no thread, sees the connection close.
             let _ = thread::Builder::new().spawn(move || answer(stream, &offer));

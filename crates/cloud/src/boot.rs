@@ -64,7 +64,9 @@ pub fn await_boot(host: &Host, console: impl Fn() -> Option<String>) -> Result<V
     };
     if vouched.iter().any(|key| key == seen_key) {
         // Addresses are reused, and the cloud knows best who has this one now.
-        keygen("-R")?;
+        if keygen("-F")?.status.success() && !keygen("-R")?.status.success() {
+            return Err(failed(std::io::Error::other("ssh-keygen cannot remove the address's old key")));
+        }
         record(&file, name, &vouched).map_err(failed)?;
     } else if !vouched.is_empty() {
         return mismatch("its console shows", "find out what answers at that address before going on".into());

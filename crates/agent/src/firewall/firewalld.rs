@@ -32,9 +32,24 @@ pub fn apply(settings: &FirewallSettings) -> Result<()> {
     for (zone, rules) in &added.rules {
         edit(zone, "remove", rules.difference(wanted.get(zone).unwrap_or(&BTreeSet::new())))?;
     }
-    let added = Added { version: VERSION, rules: wanted };
-    files::write(PATH, 0o600, None, serde_json::to_vec(&added)?)?;
-    added.rules.iter().try_for_each(|(zone, rules)| edit(zone, "add", rules.iter()))
+    let mut own = wanted.clone();
+    for (zone, rules) in &mut own {
+        let is_recorded = |rule: &String| added.rules.get(zone).is_some_and(|known| known.contains(rule));
+        if !rules.iter().all(is_recorded) {
+            let saved = command::run(&["firewall-cmd", "--permanent", "--zone", zone, "--list-all"])?;
+            rules.retain(|rule| is_recorded(rule) || !lists(&saved, rule));
+        }
+    }
+    files::write(PATH, 0o600, None, serde_json::to_vec(&Added { version: VERSION, rules: own })?)?;
+    wanted.iter().try_for_each(|(zone, rules)| edit(zone, "add", rules.iter()))
+}
+
+fn lists(zone: &str, rule: &str) -> bool {
+    let sources = zone.lines().filter_map(|line| line.trim().strip_prefix("sources:"));
+    match rule.strip_prefix("source=") {
+        Some(source) => sources.flat_map(str::split_whitespace).any(|listed| listed == source),
+        None => zone.lines().any(|line| rule.strip_prefix("rich-rule=") == Some(line.trim())),
+    }
 }
 
 /// The zones that can receive a packet.

@@ -52,8 +52,10 @@ fn script(settings: &FirewallSettings, present: &str) -> String {
 pub fn remove_chains() -> Result<()> {
     let ours =
         |chain: &str| ["UPSHIFT-", "CNI-HOSTPORT-", "CNI-DN-"].iter().any(|mark| chain.starts_with(mark));
-    // It lists only the tables that are in use, and a host without the program has none.
-    let saved = command::run(&["iptables-save"]).unwrap_or_default();
+    if !command::exists("iptables-save") {
+        return Ok(());
+    }
+    let saved = command::run(&["iptables-save"])?;
     for table in saved.split("COMMIT\n") {
         let chains = table.lines().filter_map(|line| line.strip_prefix(':')?.split(' ').next());
         let chains: Vec<_> = chains.filter(|chain| ours(chain)).collect();

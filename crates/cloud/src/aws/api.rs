@@ -178,7 +178,7 @@ pub struct Api {
 
 impl Api {
     pub fn open(region: &str) -> Result<Self, Finding> {
-        let profiles = Profiles::load();
+        let profiles = Profiles::load()?;
         let client =
             Client::new(profiles.setting("ca_bundle").as_deref().map(Path::new), Duration::from_secs(120))?;
         let wire = Wire { client, region: region.to_owned(), profiles };

@@ -2,7 +2,9 @@
 
 use crate::env;
 use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::path::PathBuf;
+use upshift_findings::Finding;
 
 /// A nested setting is under `outer.inner`.
 pub type Section = HashMap<String, String>;
@@ -17,7 +19,7 @@ pub struct Profiles {
 }
 
 impl Profiles {
-    pub fn load() -> Self {
+    pub fn load() -> Result<Self, Finding> {
         let name = env("AWS_PROFILE").or(env("AWS_DEFAULT_PROFILE")).unwrap_or("default".to_owned());
         let mut profiles = Self { name, ..Self::default() };
         let home = PathBuf::from(env("HOME").unwrap_or("/".to_owned()));
@@ -26,10 +28,19 @@ impl Profiles {
         {
             let path = env(variable).unwrap_or(format!("~/.aws/{file}"));
             let path = path.strip_prefix("~/").map_or(PathBuf::from(&path), |rest| home.join(rest));
-            profiles.add(&std::fs::read_to_string(&path).unwrap_or_default(), file == "credentials");
+            match std::fs::read_to_string(&path) {
+                Ok(text) => profiles.add(&text, file == "credentials"),
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                // Going on could end at the instance's role, in another account.
+                Err(error) => {
+                    let message = format!("cannot read {}: {error}", path.display());
+                    return Err(Finding::error("cloud-credentials-missing", message)
+                        .fix("let this user read it, and save it as UTF-8"));
+                }
+            }
             profiles.files.push(path);
         }
-        profiles
+        Ok(profiles)
     }
 
     fn add(&mut self, text: &str, only_profiles: bool) {

@@ -47,6 +47,17 @@ pub fn of_applications(reader: &Reader, hosts: &mut [Host], api: &mut Api) -> Op
     } else if !has_room {
         report_no_match(reader, &selector, "applications have nowhere to run");
     }
+    if api
+        .server_flags
+        .get("disable-admission-plugins")
+        .into_iter()
+        .flatten()
+        .any(|list| list.contains(PLUGIN))
+    {
+        let message = format!("{} needs the admission plugin {PLUGIN}, which is disabled", selector.name());
+        let fix = "Take it out of disable-admission-plugins, or unset the selector.";
+        reader.report(selector.error("conflicting-values", message).fix(fix));
+    }
     let enabled = api.server_flags.entry("enable-admission-plugins".to_owned());
     let enabled = enabled.or_insert_with(|| vec!["NodeRestriction".to_owned()]);
     if !enabled.iter().any(|plugins| plugins.contains(PLUGIN)) {
@@ -96,7 +107,7 @@ impl Service {
         let asked = self.replicas.parsed().unwrap_or(room);
         if asked > room && room > 0 {
             let message = format!("The {} runs on {room} of the {asked} nodes asked for", self.name);
-            let fix = "Each copy needs a node that its selector matches, and a second registry needs S3.";
+            let fix = "Each copy needs a node that its selector matches, and a second registry needs NFS, GlusterFS or S3.";
             reader.report(self.replicas.warning("replicas-reduced", message).fix(fix));
         }
         asked.min(room)

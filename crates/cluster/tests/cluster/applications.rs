@@ -61,6 +61,10 @@ fn bad_settings_of_the_services_are_errors() {
         ("openshift_hosted_registry_storage_hostpath_path=/", "invalid-value"),
         ("upshift_registry_users={'ci': 'plain'}", "invalid-value"),
         ("osm_default_node_selector=a b=c", "invalid-label"),
+        (
+            "osm_default_node_selector=region=infra\nosm_api_server_args={'disable-admission-plugins': ['PodNodeSelector']}",
+            "conflicting-values",
+        ),
         ("upshift_manifests=/no/such/file", "file-unreadable"),
         ("upshift_manifests=/dev/zero", "file-unreadable"),
         (s3, "invalid-value"),

@@ -11,7 +11,7 @@ use upshift_findings::Finding;
 use upshift_protocol::{HttpCall, HttpReply, Method, Request};
 
 /// How long the agent watches a condition before the logs get their turn.
-const WATCH_MILLIS: u64 = 1500;
+pub(super) const WATCH_MILLIS: u64 = 1500;
 const PRESS_PAUSE: Duration = Duration::from_millis(500);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 

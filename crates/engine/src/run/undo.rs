@@ -33,7 +33,7 @@ impl Runner<'_> {
         loop {
             match link.call::<Option<String>>(Request::Await {
                 conditions: vec![undo.works.clone()],
-                millis: 1500,
+                millis: super::tasks::WATCH_MILLIS,
             })? {
                 Some(reason) if began.elapsed() < PATIENCE => {
                     (self.report)(Event::Waiting(

@@ -34,7 +34,10 @@ impl Args {
         if let Some(path) = &self.support_bundle {
             (evidence["version"], evidence["upshift"]) = (json!(FORMAT), json!(env!("CARGO_PKG_VERSION")));
             evidence["findings"] = json!(report.findings);
-            save(path, evidence)?;
+            if let Err(mut unsaved) = save(path, evidence) {
+                unsaved.findings.extend(report.findings);
+                return Err(unsaved.text(report.text));
+            }
             output.note(&format!(
                 "Saved {}. It names hosts and addresses: read it before you share it.",
                 path.display()

@@ -98,6 +98,12 @@ os_firewall_use_firewalld: \"{{{{ inventory_hostname == 'n2' }}}}\"
     assert!(lab.exec("m1", "nft list ruleset").ok().contains("the site's own"));
     lab.assert_second_apply_is_idle(&["m1", "n1", "n2"], &flags);
     lab.assert_untouched("bastion");
+
+    // Rules that were there before are the site's, and not upshift's to remove.
+    let own = || lab.exec("n2", "cat /var/lib/upshift/firewalld.json").ok();
+    assert!(own().contains("rich-rule=") && own().contains("source=10.128."));
+    lab.exec("n2", "rm /var/lib/upshift/firewalld.json; upshift-agent firewall").ok();
+    assert!(!own().contains('='), "{}", own());
 }
 
 #[test]

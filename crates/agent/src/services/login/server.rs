@@ -57,7 +57,7 @@ pub fn serve(credentials: &str, port: u16, handler: Handler) -> Result<()> {
         .with_context(|| format!("cannot listen on port {port}"))?;
     let places = Places::new(CONNECTIONS);
     thread::scope(|scope| {
-        for stream in listener.incoming().flatten() {
+        for stream in crate::callers(&listener) {
             let (Some(place), tls) = (places.take(), tls.clone()) else { continue };
             // A caller that breaks off or talks nonsense is just dropped.
             scope.spawn(move || drop((exchange(stream, tls, handler), place)));

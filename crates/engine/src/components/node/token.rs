@@ -7,7 +7,7 @@ use time::format_description::well_known::Rfc3339;
 use time::{Duration, OffsetDateTime};
 use upshift_findings::Secret;
 use upshift_protocol::services::bootstrap_group;
-use upshift_protocol::{HttpCall, HttpReply, Method, Service};
+use upshift_protocol::{HttpCall, HttpReply, Service};
 
 const LIFETIME: Duration = Duration::minutes(15);
 

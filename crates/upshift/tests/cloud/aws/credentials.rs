@@ -99,6 +99,15 @@ fn each_source_of_the_chain_is_used_in_its_turn() {
             operator.run("deprovision --yes").exits(3).finding("cloud-credentials-missing").contains(profile)
         );
     }
+    operator.environment.remove("AWS_PROFILE");
+    operator.environment.insert("AWS_SHARED_CREDENTIALS_FILE", "/".into());
+    assert!(
+        operator
+            .run("deprovision --yes")
+            .exits(3)
+            .finding("cloud-credentials-missing")
+            .contains("cannot read /")
+    );
 }
 
 #[test]
