@@ -53,6 +53,9 @@ pub struct Format {
     pub seen: Device,
 }
 
+/// At the top of a mount that several provisioners share.
+pub const CLAIMS_LOCK: &str = ".upshift-claims.lock";
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ProvisionerSettings {
     pub version: u32,

@@ -1,16 +1,17 @@
 //! Gives each claim of one StorageClass a directory and a volume, and deletes those that are released.
 //!
-//! Several may run at once: a volume is named after its claim's uid, so all do the same thing.
+//! Several may run at once: a volume is named after its claim's uid, so all do the same thing. They do it
+//! in turn, since GlusterFS can split a directory in two when several clients make it at once.
 
 use super::api::Api;
 use crate::storage::mounts;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use upshift_protocol::Method;
-use upshift_protocol::storage::ProvisionerSettings;
+use upshift_protocol::storage::{CLAIMS_LOCK, ProvisionerSettings};
 
 const VOLUMES: &str = "/api/v1/persistentvolumes";
 /// Kubernetes sets this on a claim for which it has found no volume.
@@ -85,11 +86,18 @@ fn volume_for(settings: &ProvisionerSettings, claim: &Value, class: &Value) -> R
 }
 
 impl Provisioner {
-    fn directory(&self, volume: &Value) -> Result<String> {
-        if let Some(mount) = &self.settings.mount {
-            mounts::answers(mount).context("the storage is not mounted")?;
-        }
-        Ok(format!("{}/{}", self.settings.directory, text(volume, "/metadata/name")))
+    fn directory(&self, volume: &Value) -> String {
+        format!("{}/{}", self.settings.directory, text(volume, "/metadata/name"))
+    }
+
+    /// The turn lasts until the file is closed. An NFS server has no rival.
+    fn take_turn(&self) -> Result<Option<File>> {
+        let Some(mount) = &self.settings.mount else { return Ok(None) };
+        mounts::answers(mount).context("the storage is not mounted")?;
+        let path = format!("{mount}/{CLAIMS_LOCK}");
+        let locked =
+            File::options().append(true).create(true).open(&path).and_then(|file| file.lock().map(|()| file));
+        locked.map(Some).with_context(|| format!("cannot lock {path}"))
     }
 
     /// `taken` is the status that says that another provisioner was first.
@@ -113,7 +121,7 @@ impl Provisioner {
     }
 
     fn make(&self, volume: &Value) -> Result<()> {
-        let directory = self.directory(volume)?;
+        let (_turn, directory) = (self.take_turn()?, self.directory(volume));
         if !fs::exists(&directory)? {
             fs::create_dir_all(&directory).with_context(|| format!("cannot make {directory}"))?;
         }
@@ -139,7 +147,7 @@ impl Provisioner {
 
     fn delete(&self, seen: &Value) -> Result<()> {
         let path = format!("{VOLUMES}/{}", text(seen, "/metadata/name"));
-        let directory = self.directory(seen)?;
+        let (_turn, directory) = (self.take_turn()?, self.directory(seen));
         // Someone may have chosen to keep it since.
         if !is_to_go(&self.settings, &self.api.send(Method::Get, &path, "")?.json()) {
             return Ok(());

@@ -213,6 +213,8 @@ fn configure(planner: &Planner, step: &mut Desired) -> Result<ServicePod, Findin
         [("push", PUSH_PORT), ("pull", PULL_PORT)].map(|(name, port)| server(planner, step, name, port));
     let shared = shared_folder(site, authority);
     if let Some(path) = &shared {
+        // One host after another: GlusterFS can split a directory in two when several make it at once.
+        step.needs([Need::Everywhere(NAME)]);
         step.first(Task::Change(vec![Change::run(["mkdir", "-p", path])]));
     }
     let writes = directory.map(|path| (path.to_owned(), DATA)).or(shared.map(|path| (path, IMAGES)));

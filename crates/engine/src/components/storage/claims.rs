@@ -13,7 +13,7 @@ use upshift_cluster::{Cluster, GLUSTER_LABEL, Host, Remote};
 use upshift_findings::Finding;
 use upshift_protocol::paths;
 use upshift_protocol::services::SETTINGS_VERSION;
-use upshift_protocol::storage::{MOUNTS, ProvisionerSettings};
+use upshift_protocol::storage::{CLAIMS_LOCK, MOUNTS, ProvisionerSettings};
 
 const GROUP: &str = "upshift:provisioners";
 const SERVICE_PREFIX: &str = "upshift-claims-";
@@ -166,6 +166,11 @@ fn run<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, class: Class) ->
     )?;
     step.file(&settings_path(&name), 0o644, format!("{:#}\n", json!(settings)));
     step.depends_on("agent", planner.agent_sha256);
+    if let Some(mount) = &settings.mount {
+        // One host after another, since the lock cannot guard its own making.
+        step.needs([Need::Everywhere(class.part)]);
+        step.run(["touch", &format!("{mount}/{CLAIMS_LOCK}")]);
+    }
     // It deletes what any user has written, so it is root, but can write nowhere else.
     let writes = format!("ReadWritePaths={}", if class == NFS { &settings.directory } else { MOUNTS });
     let own = ["ProtectSystem=strict", "NoNewPrivileges=yes", &writes];

@@ -72,6 +72,7 @@ fn volumes_outlive_pods_and_a_storage_host() {
 
     let volume = lab.claim("shared", None);
     lab.with_claim("n1", "shared", "echo first >/data/file");
+    provisioners_take_turns(&lab);
     nfs_holds_data_and_images(&lab);
     pods_cannot_reach_the_servers(&lab);
     a_pod_waits_while_its_volume_is_down(&lab);
@@ -117,6 +118,18 @@ fn volumes_outlive_pods_and_a_storage_host() {
         lab.exec("g4", &format!("mount /dev/sdb /mnt; cat /mnt/brick/volumes/{volume}/file")).ok(),
         "first\nsecond"
     );
+}
+
+fn provisioners_take_turns(lab: &TestLab) {
+    let hold = format!(
+        "flock {MOUNT}/.upshift-claims.lock sh -c 'touch /run/held; sleep 25; ls {MOUNT}/volumes | wc -l'"
+    );
+    std::thread::scope(|scope| {
+        let seen_while_held = scope.spawn(|| lab.exec("g1", &hold).ok());
+        eventually("the lock is held", || lab.exec("g1", "test -e /run/held").code == 0);
+        lab.claim("patient", None);
+        assert_eq!(seen_while_held.join().unwrap(), "1");
+    });
 }
 
 fn nfs_holds_data_and_images(lab: &TestLab) {
