@@ -19,15 +19,32 @@ busy_ticks() { awk '$1 == "cpu" { print $2 + $3 + $4 + $7 + $8 }' /proc/stat; }
 # The operator and the lab's registry both send from the bridge itself.
 sent_bytes() { in_lab ip -json -stats link show br0 | jq '.[0].stats64.tx.bytes'; }
 
+# With UPSHIFT_PROFILE set, each measurement is followed by the CPU-seconds of each program on the machine.
+begin_profile() {
+  need_packages linux-perf
+  perf record --quiet --all-cpus --event cpu-clock --freq 100 --output "$work/perf" &
+  profiler=$!
+  sleep 1
+}
+
+end_profile() {
+  kill $profiler
+  wait $profiler || true
+  perf script --input "$work/perf" --fields comm | awk '{ print $1 }' | sort | uniq -c | sort -rn |
+    awk '$1 >= 5 && $2 != "swapper" { printf "%s %.2f, ", $2, $1 / 100 } END { print "" }' >&2
+}
+
 # measure WORK VARIANT COMMAND...
 measure() {
   local began ended ticks bytes memory
+  [[ -z ${UPSHIFT_PROFILE:-} ]] || begin_profile
   bytes=$(sent_bytes) ticks=$(busy_ticks) began=$EPOCHREALTIME
   "${@:3}" </dev/null &>"$work/output" || { cat "$work/output" >&2; exit 1; }
   ended=$EPOCHREALTIME ticks=$(($(busy_ticks) - ticks)) memory=$(<"$work/memory")
   bytes=$(($(sent_bytes) - bytes))
   awk -v OFS='\t' "BEGIN { print \"$1\", \"$2\", $ended - $began, $ticks / $(getconf CLK_TCK), $bytes / 2^20, $memory / 2^10 }" |
     tee -a "$work/times" >&2
+  [[ -z ${UPSHIFT_PROFILE:-} ]] || end_profile
 }
 
 summarise() {
