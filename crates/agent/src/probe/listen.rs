@@ -2,11 +2,13 @@
 
 use crate::guard;
 use anyhow::{Context, Result};
+use rustix::event::{Timespec, epoll};
 use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, eth, sockopt};
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
+use std::mem::MaybeUninit;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener, TcpStream, UdpSocket};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -16,6 +18,7 @@ use upshift_protocol::probe::{Arrival, Greeting, Heard, Listen, Listening};
 pub const HEADERS: u32 = 28;
 const LIFETIME: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 /// Bounds one look at a socket, however busy the host is.
 const MOST_AT_ONCE: usize = 5000;
 
@@ -31,14 +34,14 @@ struct Listeners {
     heard: Heard,
 }
 
-pub fn open(wanted: Listen) -> Listening {
+pub fn open(wanted: Listen) -> Result<Listening> {
     let mut open = guard(&OPEN);
     *open = None;
     let tcp = |port: &u16| {
         let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, *port)).ok()?;
         listener.set_nonblocking(true).ok().map(|()| (*port, listener))
     };
-    let (ports, tcp) = wanted.tcp.iter().filter_map(tcp).unzip();
+    let (ports, tcp): (_, Vec<_>) = wanted.tcp.iter().filter_map(tcp).unzip();
     let udp = wanted.udp.and_then(|port| UdpSocket::bind((Ipv4Addr::UNSPECIFIED, port)).ok());
     let udp = udp.filter(|socket| socket.set_nonblocking(true).is_ok());
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
@@ -49,15 +52,24 @@ pub fn open(wanted: Listen) -> Listening {
     let _ = udp.as_ref().map(|socket| sockopt::set_socket_recv_buffer_size(socket, 4 << 20));
     let _ = wire.as_ref().map(|socket| sockopt::set_socket_recv_buffer_size(socket, 4 << 20));
 
+    // Unlike poll, epoll does not keep a closed socket's port taken.
+    let arrivals = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+    let others = udp.iter().map(AsFd::as_fd).chain(wire.iter().map(AsFd::as_fd));
+    for socket in tcp.iter().map(AsFd::as_fd).chain(others) {
+        epoll::add(&arrivals, socket, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
+    }
+
     let listening = Listening { tcp: ports, udp: udp.is_some(), watching: wire.is_some() };
     let opened = Instant::now();
     *open = Some(Listeners { wanted, opened, tcp, udp, wire, heard: Heard::default() });
     thread::spawn(move || {
         while attend(opened) {
             thread::sleep(PAUSE);
+            // A wait that is interrupted only brings the next look forward.
+            let _ = epoll::wait(&arrivals, &mut [MaybeUninit::uninit()], Some(&LONGEST_PAUSE));
         }
     });
-    listening
+    Ok(listening)
 }
 
 /// Whether the listeners that were opened then are still wanted.
@@ -88,7 +100,7 @@ pub fn collect(expected: &BTreeMap<u32, u32>, patience: Duration) -> Result<Hear
 
 impl Listeners {
     fn take_in(&mut self) {
-        let (token, mut buffer) = (self.wanted.token.expose().as_bytes(), vec![0; 1 << 16]);
+        let (token, mut buffer) = (self.wanted.token.expose().as_bytes(), [0; 1 << 16]);
         for listener in &self.tcp {
             for (stream, caller) in (0..MOST_AT_ONCE).map_while(|_| listener.accept().ok()) {
                 let (token, host) = (token.to_vec(), self.wanted.host.clone());
@@ -173,7 +185,7 @@ mod tests {
         let (token, guess) = (Secret::new("right"), Secret::new("wrong"));
         let host = "m1".to_owned();
         let wanted = Listen { token: token.clone(), host, tcp: [port].into(), udp: Some(port), watch: false };
-        assert_eq!(open(wanted), Listening { tcp: [port].into(), udp: true, watching: false });
+        assert_eq!(open(wanted).unwrap(), Listening { tcp: [port].into(), udp: true, watching: false });
 
         let call =
             |token| dial::all(token, &[Dial { to, greeting_millis: Some(30_000) }], patience).remove(0);

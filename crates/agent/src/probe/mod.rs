@@ -19,7 +19,7 @@ use upshift_protocol::probe::Probe;
 pub fn run(probe: Probe) -> Result<Value> {
     Ok(match probe {
         Probe::Sync { directory } => to_value(sync_times(&directory)?)?,
-        Probe::Listen(wanted) => to_value(listen::open(wanted))?,
+        Probe::Listen(wanted) => to_value(listen::open(wanted)?)?,
         Probe::Dial { token, dials, millis } => {
             to_value(dial::all(&token, &dials, Duration::from_millis(millis)))?
         }

@@ -1,6 +1,6 @@
 //! Starts the agent on a host as root, through the system's SSH client.
 
-use super::{Link, State, faults, keep_alive};
+use super::{Bytes, Link, State, faults, keep_alive};
 use crate::guard;
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -119,7 +119,7 @@ pub fn launch(host: &Host, agent: &AgentProgram) -> Result<Link, Finding> {
         last_heard: Mutex::new(Instant::now()),
         calls: Mutex::new(Ok(HashMap::new())),
     });
-    let (outgoing, queue) = sync_channel::<Vec<u8>>(4);
+    let (outgoing, queue) = sync_channel::<Bytes>(4);
     let link = Link {
         host: host.name.clone(),
         outgoing,
@@ -166,20 +166,20 @@ fn handshake(
     host: &Host,
     agent: &AgentProgram,
     heard: &Receiver<Heard>,
-    input: &SyncSender<Vec<u8>>,
+    input: &SyncSender<Bytes>,
 ) -> Result<(), Finding> {
     let mut deadline =
         Instant::now() + Duration::from_secs(host.connection.timeout_seconds.into()) + LOGIN_ALLOWANCE;
     let (mut said, mut password_sent, mut ended) = (String::new(), false, false);
     // A failed write means that the other side has gone, which is heard of next.
-    let send = |bytes: Vec<u8>| drop(input.send(bytes));
+    let send = |bytes: Bytes| drop(input.send(bytes));
     while let Ok(news) = heard.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
         match news {
             Heard::Marker(marker) => match marker.split_once(' ').unwrap_or((&marker, "")) {
                 ("ready", _) => return Ok(()),
                 ("send", arch) if arch == std::env::consts::ARCH => {
                     deadline = Instant::now() + UPLOAD_ALLOWANCE;
-                    send(agent.bytes.to_vec());
+                    send(agent.bytes.into());
                 }
                 (word, detail) => return Err(faults::from_script(host, word, detail, &said)),
             },
@@ -196,7 +196,7 @@ fn handshake(
                 return Err(faults::from_output(host, "sudo: incorrect password attempt"));
             }
             (said, password_sent) = (said.replace(SUDO_PROMPT, ""), true);
-            send(format!("{}\n", password.expose()).into_bytes());
+            send(format!("{}\n", password.expose()).into_bytes().into());
         }
     }
     Err(if ended { faults::from_output(host, &said) } else { faults::stalled(host, &said) })

@@ -10,6 +10,7 @@ pub use launch::{ASKPASS_VARIABLE, AgentProgram};
 use crate::guard;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, BufWriter, Read, Write};
 use std::process::Child;
@@ -29,10 +30,12 @@ const QUESTION_LIMIT: Duration = Duration::from_secs(120);
 const CHANGE_LIMIT: Duration = Duration::from_secs(1800);
 
 type Answer = Result<Value, String>;
+/// The agent itself is borrowed, so that it is not copied for each host.
+type Bytes = Cow<'static, [u8]>;
 
 pub struct Link {
     pub host: String,
-    outgoing: SyncSender<Vec<u8>>,
+    outgoing: SyncSender<Bytes>,
     state: Arc<State>,
     next_id: AtomicU64,
     /// The connection that took its place after a reboot.
@@ -86,14 +89,14 @@ impl State {
     }
 }
 
-fn keep_alive(state: &Weak<State>, outgoing: &SyncSender<Vec<u8>>) {
+fn keep_alive(state: &Weak<State>, outgoing: &SyncSender<Bytes>) {
     let heartbeat = frame::encode(&ToAgent::Heartbeat, &[]).unwrap_or_default();
     while let Some(state) = state.upgrade().filter(|state| guard(&state.calls).is_ok()) {
         if guard(&state.last_heard).elapsed() > SILENCE_LIMIT {
             state.close(format!("it has been silent for {} s", SILENCE_LIMIT.as_secs()));
         }
         // A full queue is sign of life enough.
-        let _ = outgoing.try_send(heartbeat.clone());
+        let _ = outgoing.try_send(heartbeat.clone().into());
         drop(state);
         thread::sleep(HEARTBEAT);
     }
@@ -105,7 +108,7 @@ impl Link {
     }
 
     fn send(&self, message: &ToAgent, body: &[u8]) -> io::Result<()> {
-        self.outgoing.send(frame::encode(message, body)?).map_err(|_| io::ErrorKind::BrokenPipe.into())
+        self.outgoing.send(frame::encode(message, body)?.into()).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 
     fn start_numbered(&self, request: Request) -> (u64, Pending<'_>) {
