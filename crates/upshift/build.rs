@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    for input in ["../agent", "../protocol", "../findings", "../../Cargo.lock"] {
+    for input in ["../agent", "../protocol", "../findings", "../../Cargo.toml", "../../Cargo.lock"] {
         println!("cargo::rerun-if-changed={input}");
     }
     let (target, out) = (env::var("TARGET")?, PathBuf::from(env::var("OUT_DIR")?));
