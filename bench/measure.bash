@@ -28,8 +28,8 @@ begin_profile() {
 }
 
 end_profile() {
-  kill $profiler
-  wait $profiler || true
+  kill "$profiler"
+  wait "$profiler" || true
   perf script --input "$work/perf" --fields comm | awk '{ print $1 }' | sort | uniq -c | sort -rn |
     awk '$1 >= 5 && $2 != "swapper" { printf "%s %.2f, ", $2, $1 / 100 } END { print "" }' >&2
 }
