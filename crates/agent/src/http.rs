@@ -94,6 +94,19 @@ pub fn call(call: &HttpCall) -> HttpReply {
     call_within(call, CALL_TIMEOUT)
 }
 
+/// A service that gives no answer is not asked again: its time-outs would add up until the host seemed lost.
+pub fn call_each(calls: &[HttpCall]) -> Vec<HttpReply> {
+    let mut replies: Vec<HttpReply> = Vec::new();
+    for next in calls {
+        let silence = calls
+            .iter()
+            .zip(&replies)
+            .find(|(made, reply)| reply.status == 0 && made.service == next.service);
+        replies.push(silence.map_or_else(|| call(next), |(_, reply)| reply.clone()));
+    }
+    replies
+}
+
 pub fn call_within(call: &HttpCall, limit: Duration) -> HttpReply {
     let mut first_failure = None;
     for server in &call.service.servers {
@@ -130,4 +143,25 @@ pub fn send(
 pub fn read_reply(mut response: ureq::http::Response<ureq::Body>) -> Result<HttpReply, ureq::Error> {
     let body = response.body_mut().with_config().limit(BODY_LIMIT).lossy_utf8(true).read_to_string()?;
     Ok(HttpReply { status: response.status().as_u16(), body })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::net::TcpListener;
+    use upshift_protocol::Service;
+
+    #[test]
+    fn a_service_that_gives_no_answer_is_asked_once() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let servers = vec![format!("http://{}", listener.local_addr().unwrap())];
+        let service = Service { identity: Identity::Nobody, servers };
+        let replies = std::thread::scope(|scope| {
+            scope.spawn(|| drop(listener.accept()));
+            call_each(&["/a", "/b", "/c"].map(|path| service.get(path)))
+        });
+        assert_eq!(Vec::from_iter(replies.iter().map(|reply| reply.status)), [0, 0, 0]);
+        listener.set_nonblocking(true).unwrap();
+        assert!(listener.accept().is_err());
+    }
 }

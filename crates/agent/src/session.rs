@@ -88,7 +88,7 @@ fn answer(request: Request, body: Receiver<Vec<u8>>) -> Result<Value> {
         Request::Upload(target) => to_value(upload::receive(&target, body)?)?,
         Request::Share(offer) => to_value(crate::share::offer(offer)?)?,
         Request::Fetch(fetch) => to_value(crate::share::fetch(&fetch)?)?,
-        Request::Http(calls) => to_value(calls.iter().map(http::call).collect::<Vec<_>>())?,
+        Request::Http(calls) => to_value(http::call_each(&calls))?,
         Request::Await { conditions, millis } => {
             wait::until(&conditions, Duration::from_millis(millis)).into()
         }

@@ -150,6 +150,9 @@ impl Live {
         let policies = "/apis/networking.k8s.io/v1/networkpolicies?limit=1".to_owned();
         let calls = paths.iter().chain([&policies]).map(|path| api.get(path)).collect();
         let mut objects = observer.call(&master.host.name, calls)?;
+        if objects.iter().all(|reply| reply.status == 0) {
+            return Ok(());
+        }
         let nodes = list(get, "/api/v1/nodes")?;
         let records = list(get, &format!("/api/v1/namespaces/{}/configmaps", paths::NAMESPACE))?;
         if let (Some(nodes), Some(records)) = (nodes, records) {

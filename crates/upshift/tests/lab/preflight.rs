@@ -338,5 +338,6 @@ fn a_strict_bastion_and_a_low_file_limit_turn_no_host_away() {
     lab.exec("bastion", "sed -i '1i MaxStartups 2' /etc/ssh/sshd_config; systemctl restart ssh").ok();
     let jump = format!("ansible_ssh_common_args=-oProxyJump=root@{}", lab.address("bastion"));
     lab.run(&format!("ulimit -Sn 24; upshift check -i '{}' -e {jump}", lab.inventory())).ok();
-    assert!(lab.exec("bastion", "journalctl -u ssh").ok().contains("MaxStartups"));
+    let journal = lab.exec("bastion", "journalctl -u ssh").ok();
+    assert!(journal.to_lowercase().contains("maxstartups"), "{journal}");
 }
