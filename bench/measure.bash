@@ -4,7 +4,7 @@
 upshift=$PWD/target/release/upshift
 work=$(mktemp -d)
 lab=$work/lab
-trap '[[ ! -e $lab ]] || "$upshift" lab down --dir "$lab" >/dev/null; rm -rf "$work"' EXIT
+trap 'jobs -p | xargs -r kill; wait; [[ ! -e $lab ]] || "$upshift" lab down --dir "$lab" >/dev/null; rm -rf "$work"' EXIT
 
 need_packages datamash jq time
 cargo build --locked --release --package upshift --bins --examples
