@@ -2,6 +2,7 @@
 
 use crate::{command, http, static_pods};
 use serde_json::Value;
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 use upshift_protocol::{Condition, HttpCall, HttpReply, contains};
@@ -54,6 +55,9 @@ fn test(condition: &Condition) -> Result<(), String> {
         Condition::Revision { program, revision } => {
             let runs = static_pods::processes(program).iter().any(|(_, found)| found == revision);
             runs.then_some(()).ok_or_else(|| format!("{program} has not started"))
+        }
+        Condition::Exists(path) => {
+            Path::new(path).exists().then_some(()).ok_or_else(|| format!("there is no {path} yet"))
         }
         Condition::Succeeds(words) => command::run(words).map(drop).map_err(|error| format!("{error:#}")),
     }

@@ -39,6 +39,7 @@ pub struct Site<'a> {
     pub(crate) host_networks: Vec<Ipv4Net>,
     storage_servers: Vec<(&'a Host, Vec<Ipv4Addr>)>,
     pub(crate) pod_mtu: u32,
+    pub(crate) has_light_nodes: bool,
     pub(crate) intent: Intent,
     /// The hosts that are being removed and still answer. They are not among `machines`.
     pub(crate) leaving: Vec<Machine<'a>>,
@@ -118,6 +119,7 @@ impl<'a> Site<'a> {
             host_networks,
             storage_servers,
             pod_mtu,
+            has_light_nodes: cluster.nodes().any(|node| node.light),
             intent: Intent::Converge,
             leaving: Vec::new(),
             release,

@@ -62,6 +62,8 @@ pub enum Condition {
     Quorum { calls: Vec<HttpCall>, needed: usize },
     /// A process runs with this value of [`crate::paths::REVISION_VARIABLE`].
     Revision { program: String, revision: String },
+    /// There is a file at this path.
+    Exists(String),
     /// A program exits with 0.
     Succeeds(Vec<String>),
 }

@@ -4,13 +4,16 @@ use crate::http::{self, Credentials};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
+use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread;
 use std::time::Duration;
 use upshift_protocol::{HttpReply, Method};
 
 /// Each watch ends after this long, so that `act` also runs now and then when nothing happens.
 const WATCH_SECONDS: u64 = 30;
+/// How many events may wait, and are then acted on together.
+const MOST_EVENTS: usize = 200;
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 pub const WAITING: &str = "waiting for the API";
 
@@ -33,7 +36,7 @@ impl Api {
         http::send(&self.client, method, &format!("{}{path}", self.server), body, http::CALL_TIMEOUT)
     }
 
-    /// Keeps a summary of each object of a collection, and calls `act` with them all whenever one changes.
+    /// Keeps a summary of each object of a collection, and calls `act` with them all whenever any have changed.
     pub fn follow<T: PartialEq>(
         &self,
         path: &str,
@@ -82,26 +85,32 @@ impl Api {
         };
         loop {
             act(&known)?;
-            for line in self.watch(path, &version).context(WAITING)?.lines() {
-                let event: Value = serde_json::from_str(&line.context(WAITING)?).context(WAITING)?;
-                let (object, name) = (&event["object"], name(&event["object"]));
-                version = text(object, "resourceVersion");
-                let summary = match event["type"].as_str() {
-                    Some("ADDED" | "MODIFIED") => summarise(object),
-                    Some("DELETED") => None,
-                    Some("BOOKMARK") => continue,
-                    _ => bail!("{WAITING}: {}", object["message"]),
-                };
-                if known.get(&name) != summary.as_ref() {
+            let lines = self.watch(path, &version).context(WAITING)?;
+            while let Ok(first) = lines.recv() {
+                let mut changed = false;
+                // When many nodes join at once, acting on each by itself would fall ever further behind.
+                for line in [first].into_iter().chain(lines.try_iter().take(MOST_EVENTS)) {
+                    let event: Value = serde_json::from_str(&line.context(WAITING)?).context(WAITING)?;
+                    let (object, name) = (&event["object"], name(&event["object"]));
+                    version = text(object, "resourceVersion");
+                    let summary = match event["type"].as_str() {
+                        Some("ADDED" | "MODIFIED") => summarise(object),
+                        Some("DELETED") => None,
+                        Some("BOOKMARK") => continue,
+                        _ => bail!("{WAITING}: {}", object["message"]),
+                    };
+                    changed |= known.get(&name) != summary.as_ref();
                     known.remove(&name);
                     known.extend(summary.map(|summary| (name, summary)));
+                }
+                if changed {
                     act(&known)?;
                 }
             }
         }
     }
 
-    fn watch(&self, path: &str, version: &str) -> Result<impl BufRead + use<>> {
+    fn watch(&self, path: &str, version: &str) -> Result<Receiver<io::Result<String>>> {
         let query = format!(
             "watch=1&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={WATCH_SECONDS}"
         );
@@ -109,6 +118,9 @@ impl Api {
         let response =
             request.config().timeout_global(Some(Duration::from_secs(WATCH_SECONDS + 10))).build().call()?;
         ensure!(response.status().is_success(), "HTTP {}", response.status());
-        Ok(BufReader::new(response.into_body().into_reader()))
+        let (pass_on, lines) = sync_channel(MOST_EVENTS);
+        let body = BufReader::new(response.into_body().into_reader());
+        thread::spawn(move || body.lines().try_for_each(|line| pass_on.send(line)));
+        Ok(lines)
     }
 }

@@ -3,6 +3,9 @@
 mod disks;
 mod network;
 mod system;
+mod units;
+
+pub use units::units;
 
 use crate::ledger::Ledger;
 use crate::{command, files};
@@ -68,29 +71,4 @@ fn images() -> BTreeMap<String, String> {
         _ => None,
     };
     listing.lines().skip(1).filter_map(image).collect()
-}
-
-/// The state of each of these services, or other units, that is installed.
-pub fn units<S: AsRef<str>>(names: &[S]) -> Result<BTreeMap<String, UnitState>> {
-    if names.is_empty() {
-        return Ok(BTreeMap::new());
-    }
-    let properties = "--property=LoadState,ActiveState,SubState,Result,UnitFileState,NRestarts";
-    let unit = |name: &str| if name.contains('.') { name.to_owned() } else { format!("{name}.service") };
-    let services = names.iter().map(|name| unit(name.as_ref()));
-    let listing = command::output(command::new(&["systemctl", "show", properties]).args(services))?;
-    let state = |block: &str| {
-        let fields: BTreeMap<_, _> = block.lines().filter_map(|line| line.split_once('=')).collect();
-        let field = |name| fields.get(name).copied().unwrap_or_default();
-        (field("LoadState") != "not-found").then(|| UnitState {
-            active: field("ActiveState").to_owned(),
-            sub: field("SubState").to_owned(),
-            result: field("Result").to_owned(),
-            enabled: field("UnitFileState") == "enabled",
-            masked: field("LoadState") == "masked",
-            restarts: field("NRestarts").parse().unwrap_or_default(),
-        })
-    };
-    let blocks = names.iter().zip(listing.split("\n\n"));
-    Ok(blocks.filter_map(|(name, block)| Some((name.as_ref().to_owned(), state(block)?))).collect())
 }

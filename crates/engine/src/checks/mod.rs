@@ -18,7 +18,7 @@ mod tests;
 mod waivers;
 
 use crate::components::storage;
-use crate::link::Fleet;
+use crate::link::{Fleet, Pending};
 use crate::site::{ETCD_DATA, KUBELET_CERTIFICATE, Machine, Site};
 use crate::survey::Live;
 use serde::de::DeserializeOwned;
@@ -105,19 +105,28 @@ fn unless_settled(site: &Site, mut finding: Finding) -> Finding {
 
 type Answer<'s, T> = (&'s Machine<'s>, Result<T, Finding>);
 
+type Started<'s, 'f> = (&'s Machine<'s>, Pending<'f>);
+
 /// Runs the probes side by side, and keeps their order.
 fn ask<'s, T: DeserializeOwned>(
     fleet: &Fleet,
     probes: impl IntoIterator<Item = (&'s Machine<'s>, Probe)>,
 ) -> Vec<Answer<'s, T>> {
+    start(fleet, probes).into_iter().map(answer).collect()
+}
+
+fn start<'s, 'f>(
+    fleet: &'f Fleet,
+    probes: impl IntoIterator<Item = (&'s Machine<'s>, Probe)>,
+) -> Vec<Started<'s, 'f>> {
     let start = |(machine, probe): (&'s Machine, _)| {
         (machine, fleet.link(&machine.host.name).start(Request::Probe(probe)))
     };
-    let pending: Vec<_> = probes.into_iter().map(start).collect();
-    pending
-        .into_iter()
-        .map(|(machine, call)| (machine, call.wait().map_err(|why| incomplete(machine, why))))
-        .collect()
+    probes.into_iter().map(start).collect()
+}
+
+fn answer<'s, T: DeserializeOwned>((machine, call): Started<'s, '_>) -> Answer<'s, T> {
+    (machine, call.wait().map_err(|why| incomplete(machine, why)))
 }
 
 /// A probe that could not run proves nothing, unless the host itself has gone.

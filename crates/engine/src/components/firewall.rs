@@ -8,6 +8,7 @@ use ipnet::Ipv4Net;
 use serde_json::json;
 use std::ops::RangeInclusive;
 use upshift_cluster::ROUTER_PORTS;
+use upshift_findings::Finding;
 use upshift_protocol::services::{FIREWALL_SETTINGS, FirewallSettings, Opening, Overlay, SETTINGS_VERSION};
 use upshift_protocol::share::SHARE_PORT;
 
@@ -62,9 +63,9 @@ pub fn openings(site: &Site, machine: &Machine) -> Vec<Opening> {
     openings
 }
 
-pub fn plan(planner: &mut Planner) {
+pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
     let (site, network) = (planner.site, &planner.site.cluster.network);
-    for machine in &site.machines {
+    planner.add_each(&site.machines, |planner, machine| {
         let mut step = planner.desire(machine, Phase::Hosts, "firewall", "Open the cluster's ports");
         step.needs([Need::Here("packages")]);
         let overlay = Overlay {
@@ -91,6 +92,6 @@ pub fn plan(planner: &mut Planner) {
         step.service("upshift-firewall", UNIT);
         // The rules are replaced in one transaction, so no traffic is interrupted.
         step.running = false;
-        planner.add(step);
-    }
+        Ok(step)
+    })
 }

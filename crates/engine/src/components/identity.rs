@@ -2,7 +2,7 @@
 
 use super::etcd::{self, Standing};
 use crate::pki::Request;
-use crate::plan::{Need, Phase, Planner, Signer};
+use crate::plan::{Desired, Need, Phase, Planner, Signer};
 use crate::record::{FORMAT, Record};
 use crate::release;
 use crate::site::Machine;
@@ -27,10 +27,10 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
         step.write(paths::AUTHORITY, 0o600, format!("{:#}\n", json!(planner.authority)));
         planner.add(step);
     }
-    planner.site.machines.iter().try_for_each(|machine| enrol(planner, machine))
+    planner.add_each(&planner.site.machines, enrol)
 }
 
-fn enrol<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) -> Result<(), Finding> {
+fn enrol<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Result<Desired<'a>, Finding> {
     let (site, authority, host) = (planner.site, planner.authority, machine.host);
     let mut step = planner.desire(machine, Phase::Hosts, "identity", "Enrol the host");
     step.needs([Need::Everywhere("authority")]);
@@ -79,6 +79,5 @@ fn enrol<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) -> Result<(), 
         step.unless(false, "stop the etcd member that has lost its data");
         etcd::stop(&mut step);
     }
-    planner.add(step);
-    Ok(())
+    Ok(step)
 }

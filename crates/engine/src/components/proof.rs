@@ -54,11 +54,13 @@ pub fn plan(planner: &mut Planner) {
     let watched = || [client, server].into_iter().chain(site.nodes().take(20));
     let wait = |what: &str| Wait::new(what).watching(watched());
 
-    step.then(Task::Call(remove.clone(), Wait::new("the API")));
-    step.until(
-        Vec::from_iter(objects.iter().map(|object| Condition::Gone(api.get(&object.path)))),
-        wait("an earlier proof's pods to go"),
-    );
+    if site.survey.is_founded() {
+        step.then(Task::Call(remove.clone(), Wait::new("the API")));
+        step.until(
+            Vec::from_iter(objects.iter().map(|object| Condition::Gone(api.get(&object.path)))),
+            wait("an earlier proof's pods to go"),
+        );
+    }
     step.then(Task::Call(objects.iter().map(|object| object.apply(&api)).collect(), Wait::new("the API")));
     step.until(
         [api.get(addons::DNS_DEPLOYMENT).shows(addons::dns_ready(site, planner.live))],

@@ -2,10 +2,11 @@
 
 use super::systemd::{self, WRITTEN_BY};
 use super::{applications, proxy, system};
-use crate::plan::{Need, Phase, Planner, Wait};
+use crate::plan::{Desired, Need, Phase, Planner, Wait};
 use crate::site::{Machine, Site};
 use serde_json::json;
 use upshift_bundle::Component;
+use upshift_findings::Finding;
 use upshift_protocol::{Condition, paths};
 
 pub const PROXY_FILE: &str = "/etc/upshift/proxy.env";
@@ -44,12 +45,11 @@ pub fn images(machine: &Machine) -> Vec<&'static str> {
         .collect()
 }
 
-pub fn plan(planner: &mut Planner) {
+pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
     // A node that is behind gets its new runtime later, once it is drained.
     let site = planner.site;
-    for machine in site.nodes().filter(|machine| !site.is_behind(machine)) {
-        containerd(planner, machine);
-    }
+    let current = site.nodes().filter(|machine| !site.is_behind(machine));
+    planner.add_each(current, |planner, machine| Ok(containerd(planner, machine)))?;
     for machine in planner.site.nodes() {
         let mut previous = "containerd";
         for (part, names) in image_groups(machine) {
@@ -66,9 +66,10 @@ pub fn plan(planner: &mut Planner) {
             planner.add(step);
         }
     }
+    Ok(())
 }
 
-pub fn containerd<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
+pub fn containerd<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
     let site = planner.site;
     let mut step = planner.desire(machine, Phase::Runtime, "containerd", "Install containerd");
     step.needs(["kernel", "trust", "journal"].map(Need::Here));
@@ -115,7 +116,7 @@ pub fn containerd<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
         step.roll_back_unless(answers.clone());
     }
     step.until([answers], Wait::new("containerd"));
-    planner.add(step);
+    step
 }
 
 /// Format 2 is containerd 1.7's own, and one that containerd 2 converts as it starts.

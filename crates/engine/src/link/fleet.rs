@@ -163,15 +163,17 @@ pub fn in_parallel<T: Send, R: Send>(
     let threads = threads.max(1).min(items.len());
     let (queue, results) = (Mutex::new(items.into_iter()), Mutex::new(BTreeMap::new()));
     let next = || crate::guard(&queue).next();
-    thread::scope(|scope| {
-        for _ in 0..threads {
-            scope.spawn(|| {
-                while let Some((position, item)) = next() {
-                    let result = work(item);
-                    crate::guard(&results).insert(position, result);
-                }
-            });
+    let worker = || {
+        while let Some((position, item)) = next() {
+            let result = work(item);
+            crate::guard(&results).insert(position, result);
         }
+    };
+    thread::scope(|scope| {
+        for _ in 1..threads {
+            scope.spawn(worker);
+        }
+        worker();
     });
     std::mem::take(&mut *crate::guard(&results)).into_values().collect()
 }

@@ -20,8 +20,8 @@ pub enum Need<'a> {
 
 pub struct Desired<'a> {
     pub machine: &'a Machine<'a>,
-    pub(super) part: &'static str,
-    pub(super) needs: Vec<Need<'a>>,
+    part: &'static str,
+    needs: Vec<Need<'a>>,
     /// `--limit` does not leave it out.
     pub cluster_wide: bool,
     /// The part is at work now, so changing it interrupts something.
@@ -48,6 +48,16 @@ pub struct Desired<'a> {
     /// What shows that the part works again once a failed change has been taken back.
     worked: Option<Condition>,
     pub differences: Vec<Difference>,
+}
+
+/// What is left of a [`Desired`] once it has been compared with the survey.
+pub(super) struct Compared<'a> {
+    pub machine: &'a Machine<'a>,
+    pub part: &'static str,
+    pub needs: Vec<Need<'a>>,
+    pub cluster_wide: bool,
+    pub fingerprint: String,
+    pub step: Option<Step>,
 }
 
 impl<'a> Desired<'a> {
@@ -253,7 +263,7 @@ impl<'a> Desired<'a> {
         self.then(Task::Until(conditions.into(), wait));
     }
 
-    pub(super) fn fingerprint(&self) -> String {
+    fn fingerprint(&self) -> String {
         sha256(self.inputs.iter().flat_map(|(name, digest)| [name, "\0", digest, "\0"]).collect::<String>())
     }
 
@@ -287,7 +297,13 @@ impl<'a> Desired<'a> {
         }))
     }
 
-    pub(super) fn into_step(mut self) -> Option<Step> {
+    pub(super) fn compare(mut self) -> Compared<'a> {
+        let Self { machine, part, cluster_wide, .. } = self;
+        let (needs, fingerprint) = (std::mem::take(&mut self.needs), self.fingerprint());
+        Compared { machine, part, needs, cluster_wide, step: self.into_step(&fingerprint), fingerprint }
+    }
+
+    fn into_step(mut self, fingerprint: &str) -> Option<Step> {
         let changes = self.will_change();
         let mut tasks = Vec::new();
         let undo = if changes { self.prepare_undo() } else { None };
@@ -296,7 +312,7 @@ impl<'a> Desired<'a> {
             let stamp = |fingerprint| {
                 (!self.inputs.is_empty()).then(|| Change::Stamp { step: self.part.to_owned(), fingerprint })
             };
-            let (begun, finished) = (stamp(String::new()), stamp(self.fingerprint()));
+            let (begun, finished) = (stamp(String::new()), stamp(fingerprint.to_owned()));
             let batch: Vec<_> =
                 begun.into_iter().chain(self.writes).chain(self.actions).chain(finished).collect();
             // Neighbours begin with different files, so the operator's copies go over several links at once.

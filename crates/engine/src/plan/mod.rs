@@ -2,11 +2,13 @@
 
 mod desired;
 mod difference;
+mod planner;
 mod task;
 
 pub(crate) use crate::pki::Signer;
 pub(crate) use desired::{Desired, Need};
 pub use difference::Difference;
+pub(crate) use planner::Planner;
 pub(crate) use task::{Goal, Next, Task, Undo, Wait};
 
 use crate::components::restore::Restore;
@@ -14,11 +16,11 @@ use crate::intent::Intent;
 use crate::link::AgentProgram;
 use crate::pki::census::Census;
 use crate::pki::{Authority, Stage};
-use crate::site::{Machine, Site};
+use crate::site::Site;
 use crate::survey::Live;
 use crate::{components, upkeep};
 use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use upshift_findings::{Finding, Secret};
 
 /// How steps are shown. Phases are not barriers.
@@ -159,19 +161,7 @@ fn plan_with(
     agent: &AgentProgram,
     authority: Authority,
 ) -> Result<Plan, Finding> {
-    let mut planner = Planner {
-        site,
-        live,
-        authority: &authority,
-        agent_sha256: &agent.sha256,
-        limit,
-        steps: Vec::new(),
-        done_after: HashMap::new(),
-        last_disruptive: None,
-        floor: Vec::new(),
-        batch: None,
-        fingerprints: BTreeSet::new(),
-    };
+    let mut planner = Planner::new(site, live, &authority, &agent.sha256, limit);
     match &site.intent {
         Intent::Converge | Intent::Upgrade | Intent::RenewCertificates => components::plan(&mut planner)?,
         Intent::Restart { reboot, command } => {
@@ -183,7 +173,7 @@ fn plan_with(
         Intent::Restore(restore) => components::restore::plan(&mut planner, restore)?,
     }
     Ok(Plan {
-        steps: planner.steps,
+        steps: planner.into_steps(),
         founds: site.survey.authority().is_none() && matches!(site.intent, Intent::Converge),
         heading: site.intent.restore().map(Restore::heading),
         sequel: site.intent.restore().and_then(Restore::sequel),
@@ -191,138 +181,4 @@ fn plan_with(
         cluster_id: authority.cluster_id.clone(),
         authority,
     })
-}
-
-pub(crate) struct Planner<'a> {
-    pub site: &'a Site<'a>,
-    pub live: &'a Live,
-    pub authority: &'a Authority,
-    pub agent_sha256: &'a str,
-    limit: Option<&'a BTreeSet<String>>,
-    steps: Vec<Step>,
-    /// By part and host, the steps after which it is in order: its own, or else those beneath it.
-    done_after: HashMap<&'static str, BTreeMap<&'a str, Vec<usize>>>,
-    last_disruptive: Option<usize>,
-    /// What every further step needs.
-    floor: Vec<usize>,
-    batch: Option<Batch>,
-    fingerprints: BTreeSet<String>,
-}
-
-impl<'a> Planner<'a> {
-    pub fn desire(
-        &self,
-        machine: &'a Machine<'a>,
-        phase: Phase,
-        part: &'static str,
-        title: &str,
-    ) -> Desired<'a> {
-        Desired::new(self.site, self.authority, machine, phase, part, title)
-    }
-
-    /// A step on the cluster's objects, which `--limit` does not narrow.
-    pub fn desire_in_cluster(&self, phase: Phase, part: &'static str, title: &str) -> Desired<'a> {
-        let mut desired = self.desire(self.speaker(), phase, part, title);
-        desired.cluster_wide = true;
-        desired
-    }
-
-    /// The master whose agent makes the calls to the API: one that works now, if any does.
-    pub fn speaker(&self) -> &'a Machine<'a> {
-        let sick = |master: &&Machine| !self.live.is_healthy(&master.host.name, "kube-apiserver");
-        self.site.masters().min_by_key(sick).expect("the refusals ensure that every master was surveyed")
-    }
-
-    /// Hosts on which `part` is unhealthy come first, so that it is repaired before it is restarted elsewhere.
-    pub fn sick_first(
-        &self,
-        machines: impl Iterator<Item = &'a Machine<'a>>,
-        part: &'static str,
-    ) -> Vec<&'a Machine<'a>> {
-        let mut machines: Vec<_> = machines.collect();
-        machines.sort_by_key(|machine| self.live.is_healthy(&machine.host.name, part));
-        machines
-    }
-
-    pub fn is_selected(&self, machine: &Machine) -> bool {
-        upkeep::is_selected(self.site, self.live, self.limit, machine)
-    }
-
-    /// Nothing that is planned from here on starts before all that has been planned is done.
-    pub fn barrier(&mut self) {
-        let needed: BTreeSet<_> = self.steps.iter().flat_map(|step| &step.needs).collect();
-        self.floor = (0..self.steps.len()).filter(|position| !needed.contains(position)).collect();
-    }
-
-    /// Gives each host a turn, `at_once` of them at a time. A turn's steps run one after another.
-    pub fn in_turns(
-        &mut self,
-        machines: &[&'a Machine<'a>],
-        at_once: usize,
-        failing_percent: usize,
-        turn: impl Fn(&mut Self, &'a Machine<'a>) -> Result<(), Finding>,
-    ) -> Result<(), Finding> {
-        if !machines.is_empty() {
-            self.barrier();
-        }
-        for batch in machines.chunks(at_once) {
-            let (start, size, mut ends) = (self.floor.clone(), batch.len(), BTreeSet::new());
-            self.batch =
-                Some(Batch { first: self.steps.len(), size, tolerated: size * failing_percent / 100 });
-            for machine in batch {
-                self.floor.clone_from(&start);
-                turn(self, machine)?;
-                ends.extend(self.floor.drain(..));
-            }
-            (self.floor, self.batch) = (ends.into_iter().collect(), None);
-        }
-        Ok(())
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.steps.is_empty()
-    }
-
-    /// Stands for all that has been desired so far.
-    pub fn fingerprint(&self) -> String {
-        crate::sha256(String::from_iter(self.fingerprints.iter().map(String::as_str)))
-    }
-
-    /// Adds the step that `desired` calls for, if it calls for one.
-    pub fn add(&mut self, desired: Desired<'a>) {
-        let (machine, part) = (desired.machine, desired.part);
-        let mut after: BTreeSet<usize> =
-            desired.needs.iter().flat_map(|need| self.resolve(*need, machine)).collect();
-        self.fingerprints.insert(desired.fingerprint());
-        let selected = desired.cluster_wide || self.is_selected(machine);
-        if let Some(mut step) = desired.into_step().filter(|_| selected) {
-            after.extend(&self.floor);
-            if let Some(batch) = self.batch {
-                (step.batch, step.at_once, self.floor) = (Some(batch), batch.size, vec![self.steps.len()]);
-            } else if step.disruptive {
-                // The last restart came after the earlier steps of its own part, so those are covered.
-                let earlier = self.steps.iter().enumerate().rev();
-                let since_last = earlier.take_while(|(_, other)| !(other.disruptive && other.part == part));
-                after
-                    .extend(since_last.filter(|(_, other)| other.part == part).map(|(position, _)| position));
-                after.extend(self.last_disruptive.replace(self.steps.len()));
-            }
-            step.needs = std::mem::replace(&mut after, [self.steps.len()].into()).into_iter().collect();
-            self.steps.push(step);
-        }
-        self.done_after.entry(part).or_default().insert(&machine.host.name, Vec::from_iter(after));
-    }
-
-    fn resolve(&self, need: Need, machine: &Machine) -> Vec<usize> {
-        let (Need::Here(part) | Need::On(_, part) | Need::Everywhere(part)) = need;
-        let Some(by_host) = self.done_after.get(part) else { return Vec::new() };
-        let of = |machine: &Machine| {
-            by_host.get(machine.host.name.as_str()).into_iter().flatten().copied().collect()
-        };
-        match need {
-            Need::Here(_) => of(machine),
-            Need::On(other, _) => of(other),
-            Need::Everywhere(_) => by_host.values().flatten().copied().collect(),
-        }
-    }
 }

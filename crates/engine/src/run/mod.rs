@@ -9,7 +9,7 @@ mod tasks;
 mod undo;
 mod wait;
 
-use crate::link::Fleet;
+use crate::link::{Fleet, in_parallel};
 use crate::plan::{Plan, Task};
 use crate::site::Site;
 use schedule::Schedule;
@@ -21,6 +21,9 @@ use std::time::{Duration, Instant};
 use upshift_bundle::Bundle;
 use upshift_cluster::Cluster;
 use upshift_findings::Finding;
+
+/// A step sends its programs side by side, so that they do not cost a round trip each.
+const PROGRAMS_AT_ONCE: usize = 4;
 
 /// Steps are named by their position in the plan.
 #[derive(Debug)]
@@ -156,11 +159,16 @@ impl Runner<'_> {
         (self.report)(Event::Started(position));
         let (step, from) = (&self.plan.steps[position], self.began.elapsed());
         let mut place = Place { position, since: Instant::now() };
-        let stop = step.tasks.iter().enumerate().find_map(|(number, task)| {
-            if matches!(task, Task::Change(_)) {
+        let numbered = Vec::from_iter(step.tasks.iter().enumerate());
+        let mut groups =
+            numbered.chunk_by(|a, b| matches!((a.1, b.1), (Task::Program { .. }, Task::Program { .. })));
+        let stop = groups.find_map(|group| {
+            if matches!(group, [(_, Task::Change(_))]) {
                 place.since = Instant::now();
             }
-            Some((number, self.task(place, task).err()?))
+            let stop = |&(number, task)| Some((number, self.task(place, task).err()?));
+            let stops = in_parallel(group, PROGRAMS_AT_ONCE, stop).into_iter().flatten();
+            stops.min_by_key(|(_, stop)| matches!(stop, Stop::Cancelled))
         });
         let (result, findings) = match stop {
             None => (StepResult::Done(from, self.began.elapsed()), Vec::new()),

@@ -10,6 +10,10 @@ use upshift_protocol::Evidence;
 
 /// Reading logs takes CPU from what is awaited, so a healthy start is mostly over before it begins.
 const LOOK_EVERY: Duration = Duration::from_secs(3);
+/// Where reading them is slow, the host is short of CPU. So it gets this many times as long for its own work,
+const REST_PER_LOOK: u32 = 12;
+/// but no more than this.
+const LONGEST_REST: Duration = Duration::from_secs(15);
 /// The cause is usually on the step's own host. After this long, those that it depends on are read too.
 const LOOK_FURTHER_AFTER: Duration = Duration::from_secs(12);
 /// Ends a wait in which something new keeps happening to no purpose.
@@ -31,7 +35,7 @@ impl Runner<'_> {
         let link = self.fleet.link(wait.via.as_deref().unwrap_or(host));
         let watched: Vec<_> = [host].into_iter().chain(wait.watch.iter().map(String::as_str)).collect();
         let began = Instant::now();
-        let (mut looked, mut progressed, mut signs) = (began, began, HashSet::new());
+        let (mut next_look, mut progressed, mut signs) = (began + LOOK_EVERY, began, HashSet::new());
         loop {
             self.go_on()?;
             let Some(reason) = attempt(link)?.map(|reason| upshift_diagnosis::redact(&reason)) else {
@@ -42,7 +46,8 @@ impl Runner<'_> {
             (self.report)(Event::Waiting(position, &wait.what, &reason));
             let known = signs.len();
             signs.insert(reason.replace(|c: char| c.is_ascii_digit(), ""));
-            if looked.elapsed() >= LOOK_EVERY {
+            let (now, stalled) = (Instant::now(), progressed.elapsed() > wait.patience);
+            if now >= next_look || stalled {
                 self.go_on()?;
                 let evidence = self.settled(
                     if began.elapsed() < LOOK_FURTHER_AFTER { &watched[..1] } else { &watched },
@@ -64,11 +69,11 @@ impl Runner<'_> {
                     ));
                 }
                 signs.extend(evidence.iter().flat_map(|(host, evidence)| signs_of_progress(host, evidence)));
-                looked = Instant::now();
+                next_look = Instant::now() + (now.elapsed() * REST_PER_LOOK).clamp(LOOK_EVERY, LONGEST_REST);
             }
             if signs.len() > known {
                 progressed = Instant::now();
-            } else if progressed.elapsed() > wait.patience || began.elapsed() > LONGEST_WAIT {
+            } else if stalled || began.elapsed() > LONGEST_WAIT {
                 return Err(Stop::Failed(self.give_up(host, wait, &watched, &reason)));
             }
         }

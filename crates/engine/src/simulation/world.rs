@@ -141,7 +141,7 @@ impl World {
             Condition::Revision { program, revision } => {
                 self.hosts[from].processes.get(program.as_str()).is_some_and(|text| text.contains(revision))
             }
-            Condition::Succeeds(words) if words[0] == "test" => self.hosts[from].has(&words[2]),
+            Condition::Exists(path) => self.hosts[from].has(path),
             Condition::Succeeds(_) => self.hosts[from].runs("containerd"),
         }
     }

@@ -29,9 +29,9 @@ fn turn<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) -> Result<(), F
         if machine.release().is_some_and(|old| Release { etcd: target.etcd.clone(), ..old } != target) {
             node::drain(planner, machine);
         }
-        runtime::containerd(planner, machine);
-        node::kubelet::install(planner, machine)?;
-        node::network(planner, machine)?;
+        planner.add(runtime::containerd(planner, machine));
+        planner.add(node::kubelet::install(planner, machine)?);
+        planner.add(node::network(planner, machine)?);
     }
     let mut step = planner.desire(machine, Phase::Nodes, release::STAMP, "Finish the upgrade");
     let Release { kubernetes, etcd, containerd } = &target;

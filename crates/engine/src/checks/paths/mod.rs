@@ -3,7 +3,7 @@
 pub mod judge;
 pub mod sample;
 
-use super::{ask, has_begun};
+use super::{Started, answer, has_begun, start};
 use crate::link::Fleet;
 use crate::site::{Machine, Site};
 use judge::Seen;
@@ -57,7 +57,7 @@ impl<'s> Round<'s> {
             Probe::Listen(listeners(self.site, machine, &own, &token))
         };
         let probes = by_host(&paths, |path| Some(path.to), listen);
-        let listening: BTreeMap<_, Listening> = self.gather(probes);
+        let listening: BTreeMap<_, Listening> = self.gather(start(self.fleet, probes));
         let stands_in = |path: &Path| {
             let open = listening.get(path.to.host.name.as_str());
             open.is_some_and(|open| {
@@ -95,6 +95,7 @@ impl<'s> Round<'s> {
             by_host(&paths, |path| (!path.is_udp()).then_some(path.from), dial),
         );
         let stood_in: Vec<_> = paths.iter().map(stands_in).collect();
+        let (sends, dials) = (start(self.fleet, sends), start(self.fleet, dials));
         let known_mtus: BTreeMap<_, BTreeMap<u32, u32>> = self.gather(sends);
         let dialled: BTreeMap<_, Vec<Dialled>> = self.gather(dials);
         let mut dialled: BTreeMap<_, _> =
@@ -110,7 +111,7 @@ impl<'s> Round<'s> {
             let expected = expected.remove(machine.host.name.as_str()).unwrap_or_default();
             (machine, Probe::Collect { expected, millis: care.arrival_millis })
         };
-        let heard: BTreeMap<_, Heard> = self.gather(open.map(collect).collect());
+        let heard: BTreeMap<_, Heard> = self.gather(start(self.fleet, open.map(collect)));
 
         let seen = |((id, path), stood_in): ((u32, Path<'s>), bool)| {
             let (from, to) = (path.from.host.name.as_str(), path.to.host.name.as_str());
@@ -127,10 +128,10 @@ impl<'s> Round<'s> {
 
     fn gather<T: serde::de::DeserializeOwned>(
         &mut self,
-        probes: Vec<(&'s Machine<'s>, Probe)>,
+        started: Vec<Started<'s, '_>>,
     ) -> BTreeMap<&'s str, T> {
         let mut replies = BTreeMap::new();
-        for (machine, answer) in ask(self.fleet, probes) {
+        for (machine, answer) in started.into_iter().map(answer) {
             match answer {
                 Ok(reply) => drop(replies.insert(machine.host.name.as_str(), reply)),
                 Err(finding) => self.failures.push(finding),

@@ -20,7 +20,7 @@ fn configuration(site: &Site) -> String {
         // Each node has its own, since a master uses its own API server.
         "clientConnection": {"kubeconfig": PROXY_KUBECONFIG},
     });
-    if site.cluster.nodes().any(|node| node.light) {
+    if site.has_light_nodes {
         // These belong to the whole kernel.
         configuration["conntrack"] =
             json!({"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"});

@@ -21,23 +21,18 @@ const MAX_PODS: u64 = 250;
 /// A node that is behind gets its new kubelet later, once it is drained.
 pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
     let site = planner.site;
-    for machine in site.nodes() {
-        if site.is_behind(machine) {
-            resume(planner, machine);
-        } else {
-            install(planner, machine)?;
-        }
-    }
-    Ok(())
+    planner.add_each(site.nodes(), |planner, machine| {
+        if site.is_behind(machine) { Ok(resume(planner, machine)) } else { install(planner, machine) }
+    })
 }
 
 /// An upgrade that was cut short may have left the kubelet stopped, and a master's pods with it.
-fn resume<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
+fn resume<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
     let mut step = planner.desire(machine, Phase::Runtime, "kubelet", "Start the kubelet");
     step.unless(machine.facts.units.get("kubelet").is_some_and(UnitState::is_active), "start kubelet");
     step.run(["systemctl", "start", "kubelet"]);
     step.until([health()], Wait::new("the kubelet"));
-    planner.add(step);
+    step
 }
 
 /// A kubelet of another release takes the static pods for new ones, and would start them on top of the old.
@@ -63,9 +58,9 @@ pub fn health() -> Condition {
         .succeeds()
 }
 
-pub fn install<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) -> Result<(), Finding> {
-    let (site, Some(node)) = (planner.site, &machine.host.node) else { return Ok(()) };
+pub fn install<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Result<Desired<'a>, Finding> {
     let mut step = planner.desire(machine, Phase::Runtime, "kubelet", "Install the kubelet");
+    let (site, Some(node)) = (planner.site, &machine.host.node) else { return Ok(step) };
     step.needs(["containerd", "firewall"].map(Need::Here));
     step.owns(&["/var/lib/kubelet", "/var/log/pods", "/var/log/containers", "/usr/libexec/kubernetes"]);
     step.programs(Component::Kubelet, "/usr/local/bin");
@@ -101,8 +96,7 @@ pub fn install<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) -> Resul
     } else {
         step.file("/etc/systemd/system/kubelet.service", 0o644, unit(site, machine, node));
     }
-    planner.add(step);
-    Ok(())
+    Ok(step)
 }
 
 pub fn own_kubeconfig(site: &Site, machine: &Machine) -> String {

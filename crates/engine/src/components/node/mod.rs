@@ -37,24 +37,18 @@ pub fn object_paths(name: &str) -> [String; 2] {
     [api_path(name), format!("/api/v1/namespaces/{}/configmaps/{name}", paths::NAMESPACE)]
 }
 
-fn exists(path: &str) -> Condition {
-    Condition::succeeds(["test", "-e", path])
-}
-
 pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
-    for machine in planner.site.nodes() {
-        join(planner, machine);
-    }
-    // A node that was behind has had this in its turn.
     let site = planner.site;
-    site.nodes().filter(|machine| !site.is_behind(machine)).try_for_each(|machine| network(planner, machine))
+    planner.add_each(site.nodes(), |planner, machine| Ok(join(planner, machine)))?;
+    // A node that was behind has had this in its turn.
+    planner.add_each(site.nodes().filter(|machine| !site.is_behind(machine)), network)
 }
 
-fn join<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
+fn join<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
     let (site, live, speaker) = (planner.site, planner.live, planner.speaker());
-    let (api, Some(node)) = (site.api(speaker), &machine.host.node) else { return };
     let through_api = |what: &str| Wait::new(what).via(speaker).watching(site.masters());
     let mut step = planner.desire(machine, Phase::Nodes, "join", "Join the cluster");
+    let (api, Some(node)) = (site.api(speaker), &machine.host.node) else { return step };
     step.needs([
         Need::Here("kubelet"),
         Need::Here("first images"),
@@ -106,10 +100,10 @@ fn join<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
     step.then(Task::Reach(Goal::Shape(shape), through_api("the node to register")));
     step.until([is_ready], through_api("the node to be Ready"));
     step.until(
-        [exists(paths::KUBELET_SERVING)],
+        [Condition::Exists(paths::KUBELET_SERVING.to_owned())],
         Wait::new("the kubelet's serving certificate").watching(site.masters()),
     );
-    planner.add(step);
+    step
 }
 
 fn bootstrap(planner: &Planner, step: &mut Desired) {
@@ -146,7 +140,7 @@ fn bootstrap(planner: &Planner, step: &mut Desired) {
     }
     step.run(["systemctl", "restart", "kubelet"]);
     step.until(
-        [exists(KUBELET_CERTIFICATE)],
+        [Condition::Exists(KUBELET_CERTIFICATE.to_owned())],
         Wait::new("the kubelet's certificate").watching(site.masters()),
     );
     step.then(Task::Call(vec![token.delete()], Wait::new("the API").via(speaker)));
@@ -158,7 +152,7 @@ fn bootstrap(planner: &Planner, step: &mut Desired) {
     ]));
 }
 
-pub fn network<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) -> Result<(), Finding> {
+pub fn network<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Result<Desired<'a>, Finding> {
     let site = planner.site;
     let mut step = planner.desire(machine, Phase::Network, NETWORK, "Join the pod network");
     step.needs([Need::Here("join"), Need::Here("network images")]);
@@ -171,8 +165,7 @@ pub fn network<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) -> Resul
         overlay(planner, &mut step)?;
     }
     step.until(carries_services(site), Wait::new("kube-proxy to carry Services").watching(site.masters()));
-    planner.add(step);
-    Ok(())
+    Ok(step)
 }
 
 pub fn carries_services(site: &Site) -> [Condition; 2] {

@@ -1,0 +1,189 @@
+//! Gathers the components' steps, and puts each after those that it needs.
+
+use super::desired::Compared;
+use super::{Batch, Desired, Need, Phase, Step};
+use crate::link::in_parallel;
+use crate::pki::Authority;
+use crate::site::{Machine, Site};
+use crate::survey::Live;
+use crate::upkeep;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use upshift_findings::Finding;
+
+/// Enough hosts to be worth a thread.
+const HOSTS_PER_SHARE: usize = 64;
+
+pub(crate) struct Planner<'a> {
+    pub site: &'a Site<'a>,
+    pub live: &'a Live,
+    pub authority: &'a Authority,
+    pub agent_sha256: &'a str,
+    limit: Option<&'a BTreeSet<String>>,
+    steps: Vec<Step>,
+    /// By part and host, the steps after which it is in order: its own, or else those beneath it.
+    done_after: HashMap<&'static str, BTreeMap<&'a str, Vec<usize>>>,
+    last_disruptive: Option<usize>,
+    /// What every further step needs.
+    floor: Vec<usize>,
+    batch: Option<Batch>,
+    fingerprints: BTreeSet<String>,
+}
+
+impl<'a> Planner<'a> {
+    pub(super) fn new(
+        site: &'a Site<'a>,
+        live: &'a Live,
+        authority: &'a Authority,
+        agent_sha256: &'a str,
+        limit: Option<&'a BTreeSet<String>>,
+    ) -> Self {
+        Self {
+            site,
+            live,
+            authority,
+            agent_sha256,
+            limit,
+            steps: Vec::new(),
+            done_after: HashMap::new(),
+            last_disruptive: None,
+            floor: Vec::new(),
+            batch: None,
+            fingerprints: BTreeSet::new(),
+        }
+    }
+
+    pub(super) fn into_steps(self) -> Vec<Step> {
+        self.steps
+    }
+
+    pub fn desire(
+        &self,
+        machine: &'a Machine<'a>,
+        phase: Phase,
+        part: &'static str,
+        title: &str,
+    ) -> Desired<'a> {
+        Desired::new(self.site, self.authority, machine, phase, part, title)
+    }
+
+    /// A step on the cluster's objects, which `--limit` does not narrow.
+    pub fn desire_in_cluster(&self, phase: Phase, part: &'static str, title: &str) -> Desired<'a> {
+        let mut desired = self.desire(self.speaker(), phase, part, title);
+        desired.cluster_wide = true;
+        desired
+    }
+
+    /// The master whose agent makes the calls to the API: one that works now, if any does.
+    pub fn speaker(&self) -> &'a Machine<'a> {
+        let sick = |master: &&Machine| !self.live.is_healthy(&master.host.name, "kube-apiserver");
+        self.site.masters().min_by_key(sick).expect("the refusals ensure that every master was surveyed")
+    }
+
+    /// Hosts on which `part` is unhealthy come first, so that it is repaired before it is restarted elsewhere.
+    pub fn sick_first(
+        &self,
+        machines: impl Iterator<Item = &'a Machine<'a>>,
+        part: &'static str,
+    ) -> Vec<&'a Machine<'a>> {
+        let mut machines: Vec<_> = machines.collect();
+        machines.sort_by_key(|machine| self.live.is_healthy(&machine.host.name, part));
+        machines
+    }
+
+    pub fn is_selected(&self, machine: &Machine) -> bool {
+        upkeep::is_selected(self.site, self.live, self.limit, machine)
+    }
+
+    /// Nothing that is planned from here on starts before all that has been planned is done.
+    pub fn barrier(&mut self) {
+        let needed: BTreeSet<_> = self.steps.iter().flat_map(|step| &step.needs).collect();
+        self.floor = (0..self.steps.len()).filter(|position| !needed.contains(position)).collect();
+    }
+
+    /// Gives each host a turn, `at_once` of them at a time. A turn's steps run one after another.
+    pub fn in_turns(
+        &mut self,
+        machines: &[&'a Machine<'a>],
+        at_once: usize,
+        failing_percent: usize,
+        turn: impl Fn(&mut Self, &'a Machine<'a>) -> Result<(), Finding>,
+    ) -> Result<(), Finding> {
+        if !machines.is_empty() {
+            self.barrier();
+        }
+        for batch in machines.chunks(at_once) {
+            let (start, size, mut ends) = (self.floor.clone(), batch.len(), BTreeSet::new());
+            self.batch =
+                Some(Batch { first: self.steps.len(), size, tolerated: size * failing_percent / 100 });
+            for machine in batch {
+                self.floor.clone_from(&start);
+                turn(self, machine)?;
+                ends.extend(self.floor.drain(..));
+            }
+            (self.floor, self.batch) = (ends.into_iter().collect(), None);
+        }
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    /// Stands for all that has been desired so far.
+    pub fn fingerprint(&self) -> String {
+        crate::sha256(String::from_iter(self.fingerprints.iter().map(String::as_str)))
+    }
+
+    /// Adds the step that `desired` calls for, if it calls for one.
+    pub fn add(&mut self, desired: Desired<'a>) {
+        self.place(desired.compare());
+    }
+
+    /// As [`Self::add`] for each machine in turn, with the work spread over the cores.
+    pub fn add_each(
+        &mut self,
+        machines: impl IntoIterator<Item = &'a Machine<'a>>,
+        desire: impl Fn(&Self, &'a Machine<'a>) -> Result<Desired<'a>, Finding> + Sync,
+    ) -> Result<(), Finding> {
+        let (machines, cores) =
+            (Vec::from_iter(machines), std::thread::available_parallelism().map_or(1, usize::from));
+        let shares = in_parallel(machines.chunks(HOSTS_PER_SHARE), cores, |share| {
+            Vec::from_iter(share.iter().map(|machine| desire(self, machine).map(Desired::compare)))
+        });
+        shares.into_iter().flatten().try_for_each(|compared| compared.map(|compared| self.place(compared)))
+    }
+
+    fn place(&mut self, Compared { machine, part, needs, cluster_wide, fingerprint, step }: Compared<'a>) {
+        let mut after: BTreeSet<usize> = needs.iter().flat_map(|need| self.resolve(*need, machine)).collect();
+        self.fingerprints.insert(fingerprint);
+        if let Some(mut step) = step.filter(|_| cluster_wide || self.is_selected(machine)) {
+            after.extend(&self.floor);
+            if let Some(batch) = self.batch {
+                (step.batch, step.at_once, self.floor) = (Some(batch), batch.size, vec![self.steps.len()]);
+            } else if step.disruptive {
+                // The last restart came after the earlier steps of its own part, so those are covered.
+                let earlier = self.steps.iter().enumerate().rev();
+                let since_last = earlier.take_while(|(_, other)| !(other.disruptive && other.part == part));
+                after
+                    .extend(since_last.filter(|(_, other)| other.part == part).map(|(position, _)| position));
+                after.extend(self.last_disruptive.replace(self.steps.len()));
+            }
+            step.needs = std::mem::replace(&mut after, [self.steps.len()].into()).into_iter().collect();
+            self.steps.push(step);
+        }
+        self.done_after.entry(part).or_default().insert(&machine.host.name, Vec::from_iter(after));
+    }
+
+    fn resolve(&self, need: Need, machine: &Machine) -> Vec<usize> {
+        let (Need::Here(part) | Need::On(_, part) | Need::Everywhere(part)) = need;
+        let Some(by_host) = self.done_after.get(part) else { return Vec::new() };
+        let of = |machine: &Machine| {
+            by_host.get(machine.host.name.as_str()).into_iter().flatten().copied().collect()
+        };
+        match need {
+            Need::Here(_) => of(machine),
+            Need::On(other, _) => of(other),
+            Need::Everywhere(_) => by_host.values().flatten().copied().collect(),
+        }
+    }
+}
