@@ -1,10 +1,11 @@
 //! The directories on which network filesystems are mounted.
 
 use crate::{command, files};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 use rustix::mount::{UnmountFlags, unmount};
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use upshift_protocol::storage::{DISKS, MOUNTS, mount_service};
 
@@ -55,9 +56,12 @@ pub fn release_all() -> Result<()> {
     Ok(())
 }
 
-/// A mount whose server is gone would hold any caller for ever.
+/// One `stat` shows both that it is mounted and that it answers: a GlusterFS client mounts for a moment even
+/// if it has no volume. Another process asks, since a mount whose server is gone holds its caller for ever.
 pub fn answers(point: &str) -> Result<()> {
-    command::run(&["timeout", "--signal=KILL", "15", "mountpoint", point]).map(drop)
+    let device = command::run(&["timeout", "--signal=KILL", "15", "stat", "--format=%d", point])?;
+    ensure!(device.trim() != fs::metadata(MOUNTS)?.dev().to_string(), "nothing is mounted on {point}");
+    Ok(())
 }
 
 /// Fails with the last that the mount's own program has said.
