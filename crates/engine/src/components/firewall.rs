@@ -8,7 +8,6 @@ use ipnet::Ipv4Net;
 use serde_json::json;
 use std::ops::RangeInclusive;
 use upshift_cluster::ROUTER_PORTS;
-use upshift_findings::Finding;
 use upshift_protocol::services::{FIREWALL_SETTINGS, FirewallSettings, Opening, Overlay, SETTINGS_VERSION};
 use upshift_protocol::share::SHARE_PORT;
 
@@ -63,7 +62,7 @@ pub fn openings(site: &Site, machine: &Machine) -> Vec<Opening> {
     openings
 }
 
-pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
+pub fn plan(planner: &mut Planner) {
     let (site, network) = (planner.site, &planner.site.cluster.network);
     planner.add_each(&site.machines, |planner, machine| {
         let mut step = planner.desire(machine, Phase::Hosts, "firewall", "Open the cluster's ports");
@@ -92,6 +91,6 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
         step.service("upshift-firewall", UNIT);
         // The rules are replaced in one transaction, so no traffic is interrupted.
         step.running = false;
-        Ok(step)
-    })
+        step
+    });
 }

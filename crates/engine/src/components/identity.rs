@@ -27,7 +27,7 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
         step.write(paths::AUTHORITY, 0o600, format!("{:#}\n", json!(planner.authority)));
         planner.add(step);
     }
-    planner.add_each(&planner.site.machines, enrol)
+    planner.try_add_each(&planner.site.machines, enrol)
 }
 
 fn enrol<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Result<Desired<'a>, Finding> {

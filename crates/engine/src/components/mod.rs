@@ -50,8 +50,8 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
 fn plan_control_plane(planner: &mut Planner) -> Result<(), Finding> {
     identity::plan(planner)?;
     system::plan(planner);
-    firewall::plan(planner)?;
-    runtime::plan(planner)?;
+    firewall::plan(planner);
+    runtime::plan(planner);
     node::kubelet::plan(planner)?;
     etcd::plan(planner)?;
     etcd::snapshot::plan_timers(planner);

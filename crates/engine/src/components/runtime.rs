@@ -6,7 +6,6 @@ use crate::plan::{Desired, Need, Phase, Planner, Wait};
 use crate::site::{Machine, Site};
 use serde_json::json;
 use upshift_bundle::Component;
-use upshift_findings::Finding;
 use upshift_protocol::{Condition, paths};
 
 pub const PROXY_FILE: &str = "/etc/upshift/proxy.env";
@@ -25,48 +24,49 @@ const TREES: [&str; 6] = [
 
 const CONTROL_PLANE_IMAGES: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
-/// The images that a host needs, by the part that imports them, in the order that they are needed.
-fn image_groups(machine: &Machine) -> Vec<(&'static str, Vec<&'static str>)> {
+/// The parts that import images, in the order that they are needed, each with what it comes after.
+const IMAGE_PARTS: [(&str, &str); 3] = [
+    ("first images", "containerd"),
+    ("network images", "first images"),
+    ("service images", "network images"),
+];
+
+/// The images that a host needs from each of [`IMAGE_PARTS`].
+fn image_groups(machine: &Machine) -> [Vec<&'static str>; 3] {
     let host = machine.host;
     let first = ["pause"].into_iter().chain((host.master && host.etcd).then_some("etcd"));
     let control_plane = CONTROL_PLANE_IMAGES.into_iter().filter(|_| host.master);
-    vec![
-        ("first images", first.chain(control_plane).collect()),
-        ("network images", vec!["kube-proxy", "coredns"]),
-        ("service images", host.node.iter().flat_map(applications::images).collect()),
+    [
+        first.chain(control_plane).collect(),
+        vec!["kube-proxy", "coredns"],
+        host.node.iter().flat_map(applications::images).collect(),
     ]
 }
 
 pub fn images(machine: &Machine) -> Vec<&'static str> {
-    image_groups(machine)
-        .into_iter()
-        .filter(|_| machine.host.node.is_some())
-        .flat_map(|(_, names)| names)
-        .collect()
+    image_groups(machine).into_iter().filter(|_| machine.host.node.is_some()).flatten().collect()
 }
 
-pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
+pub fn plan(planner: &mut Planner) {
     // A node that is behind gets its new runtime later, once it is drained.
     let site = planner.site;
-    let current = site.nodes().filter(|machine| !site.is_behind(machine));
-    planner.add_each(current, |planner, machine| Ok(containerd(planner, machine)))?;
-    for machine in planner.site.nodes() {
-        let mut previous = "containerd";
-        for (part, names) in image_groups(machine) {
+    planner.add_each(site.nodes().filter(|machine| !site.is_behind(machine)), containerd);
+    for (group, (part, previous)) in IMAGE_PARTS.into_iter().enumerate() {
+        planner.add_each(site.nodes(), |planner, machine| {
+            let names = &image_groups(machine)[group];
             let mut step =
                 planner.desire(machine, Phase::Runtime, part, &format!("Import {}", names.join(", ")));
-            step.needs([Need::Here(std::mem::replace(&mut previous, part))]);
+            step.needs([Need::Here(previous)]);
             let held = &machine.facts.installed.images;
-            let wanted = names.iter().filter_map(|name| planner.site.release().image(name));
+            let wanted = names.iter().filter_map(|name| site.release().image(name));
             // With a mirror, the kubelet pulls from there and from nowhere else.
-            let imported = wanted.filter(|_| planner.site.cluster.registries.mirror.is_none());
+            let imported = wanted.filter(|_| site.cluster.registries.mirror.is_none());
             for image in imported.filter(|image| held.get(&image.reference) != Some(&image.digest)) {
                 step.import(image);
             }
-            planner.add(step);
-        }
+            step
+        });
     }
-    Ok(())
 }
 
 pub fn containerd<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {

@@ -121,19 +121,17 @@ pub fn relabel(step: &mut Desired, paths: &[&str]) {
 }
 
 pub fn plan(planner: &mut Planner) {
-    for machine in &planner.site.machines {
-        packages(planner, machine);
-        if machine.host.node.is_some() || machine.host.etcd {
-            journal(planner, machine);
-        }
-        if machine.host.node.is_some() {
-            kernel(planner, machine);
-            trust(planner, machine);
-        }
-    }
+    let site = planner.site;
+    planner.add_each(&site.machines, packages);
+    planner.add_each(
+        site.machines.iter().filter(|machine| machine.host.node.is_some() || machine.host.etcd),
+        journal,
+    );
+    planner.add_each(site.nodes(), kernel);
+    planner.add_each(site.nodes(), trust);
 }
 
-fn packages<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
+fn packages<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
     let mut step = planner.desire(machine, Phase::Hosts, "packages", "Install distribution packages");
     step.needs([Need::Here("identity")]);
     let packages = missing_packages(planner.site, machine);
@@ -147,10 +145,10 @@ fn packages<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
         step.act(Change::Enable { unit: unit.to_owned() });
         step.run(["systemctl", "start", unit]);
     }
-    planner.add(step);
+    step
 }
 
-fn journal<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
+fn journal<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
     let mut step = planner.desire(machine, Phase::Hosts, "journal", "Set the journal's limits");
     step.needs([Need::Here("identity")]);
     let mut settings = BTreeMap::from(JOURNAL);
@@ -162,10 +160,10 @@ fn journal<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
         format!("{WRITTEN_BY}\n[Journal]\n{lines}"),
     );
     step.run(["systemctl", "restart", "systemd-journald"]);
-    planner.add(step);
+    step
 }
 
-fn kernel<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
+fn kernel<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
     let mut step = planner.desire(machine, Phase::Hosts, "kernel", "Load kernel modules and settings");
     step.needs([Need::Here("packages")]);
     step.file("/etc/modules-load.d/upshift.conf", 0o644, format!("{WRITTEN_BY}\n{}\n", MODULES.join("\n")));
@@ -184,10 +182,10 @@ fn kernel<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
         step.run(["modprobe", "-a"].into_iter().chain(MODULES));
     }
     step.run(["/lib/systemd/systemd-sysctl", SYSCTL_FILE]);
-    planner.add(step);
+    step
 }
 
-fn trust<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
+fn trust<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
     let mut step = planner.desire(machine, Phase::Hosts, "trust", "Trust the site's CAs");
     step.needs([Need::Here("packages")]);
     let (prefix, update) = match machine.uses_apt() {
@@ -199,5 +197,5 @@ fn trust<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
     }
     step.nothing_else_under(prefix);
     step.run([update]);
-    planner.add(step);
+    step
 }

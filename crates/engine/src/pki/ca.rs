@@ -3,7 +3,7 @@
 use super::Error;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
-    KeyIdMethod, KeyPair, KeyUsagePurpose, SigningKey,
+    KeyIdMethod, KeyPair, KeyUsagePurpose, PublicKeyData, SignatureAlgorithm, SigningKey,
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -167,7 +167,7 @@ impl Ca {
                 issuer.key_identifier_method = KeyIdMethod::PreSpecified(id.to_vec());
                 parameters.use_authority_key_identifier_extension = true;
             }
-            let draft = parameters.signed_by(key, &Issuer::new(issuer, &own_key))?;
+            let draft = parameters.signed_by(key, &Issuer::new(issuer, Drafter(&own_key)))?;
             with_names(draft.der(), own.subject().as_raw(), subject, &own_key)
         })?;
         let unix_lines = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
@@ -220,7 +220,26 @@ fn name_as_text(name: &GeneralName) -> Option<String> {
     }
 }
 
-/// Signs `draft` again with CAs' exact names. rcgen keeps one value for each attribute, which
+/// Stands in for a key, and leaves the signature to [`with_names`].
+struct Drafter<'k>(&'k KeyPair);
+
+impl PublicKeyData for Drafter<'_> {
+    fn der_bytes(&self) -> &[u8] {
+        self.0.der_bytes()
+    }
+
+    fn algorithm(&self) -> &'static SignatureAlgorithm {
+        self.0.algorithm()
+    }
+}
+
+impl SigningKey for Drafter<'_> {
+    fn sign(&self, _: &[u8]) -> Result<Vec<u8>, rcgen::Error> {
+        Ok(Vec::new())
+    }
+}
+
+/// Signs `draft` with CAs' exact names. rcgen keeps one value for each attribute, which
 /// would garble a site's CA named like `DC=example,DC=com`.
 fn with_names(draft: &[u8], issuer: &[u8], subject: Option<&[u8]>, key: &KeyPair) -> Result<Vec<u8>, Error> {
     const ALGORITHM: usize = 2;

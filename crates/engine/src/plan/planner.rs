@@ -8,6 +8,7 @@ use crate::site::{Machine, Site};
 use crate::survey::Live;
 use crate::upkeep;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::convert::Infallible;
 use upshift_findings::Finding;
 
 /// Enough hosts to be worth a thread.
@@ -143,8 +144,17 @@ impl<'a> Planner<'a> {
     pub fn add_each(
         &mut self,
         machines: impl IntoIterator<Item = &'a Machine<'a>>,
-        desire: impl Fn(&Self, &'a Machine<'a>) -> Result<Desired<'a>, Finding> + Sync,
-    ) -> Result<(), Finding> {
+        desire: impl Fn(&Self, &'a Machine<'a>) -> Desired<'a> + Sync,
+    ) {
+        let Ok(()) =
+            self.try_add_each(machines, |planner, machine| Ok::<_, Infallible>(desire(planner, machine)));
+    }
+
+    pub fn try_add_each<E: Send>(
+        &mut self,
+        machines: impl IntoIterator<Item = &'a Machine<'a>>,
+        desire: impl Fn(&Self, &'a Machine<'a>) -> Result<Desired<'a>, E> + Sync,
+    ) -> Result<(), E> {
         let (machines, cores) =
             (Vec::from_iter(machines), std::thread::available_parallelism().map_or(1, usize::from));
         let shares = in_parallel(machines.chunks(HOSTS_PER_SHARE), cores, |share| {

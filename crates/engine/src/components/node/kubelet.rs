@@ -21,7 +21,7 @@ const MAX_PODS: u64 = 250;
 /// A node that is behind gets its new kubelet later, once it is drained.
 pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
     let site = planner.site;
-    planner.add_each(site.nodes(), |planner, machine| {
+    planner.try_add_each(site.nodes(), |planner, machine| {
         if site.is_behind(machine) { Ok(resume(planner, machine)) } else { install(planner, machine) }
     })
 }

@@ -39,9 +39,9 @@ pub fn object_paths(name: &str) -> [String; 2] {
 
 pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
     let site = planner.site;
-    planner.add_each(site.nodes(), |planner, machine| Ok(join(planner, machine)))?;
+    planner.add_each(site.nodes(), join);
     // A node that was behind has had this in its turn.
-    planner.add_each(site.nodes().filter(|machine| !site.is_behind(machine)), network)
+    planner.try_add_each(site.nodes().filter(|machine| !site.is_behind(machine)), network)
 }
 
 fn join<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
