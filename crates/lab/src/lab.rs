@@ -131,11 +131,11 @@ impl Lab {
             let others =
                 Record::all_dirs().into_iter().map(|dir| format!("there is one in {}", dir.display()));
             let finding = Finding::error("lab-missing", format!("there is no lab in {dir}")).evidence(others);
-            return Err(Error::BadInput(finding.fix(format!("Make one: upshift lab up --dir {dir}"))));
+            return Err(Error::BadInput(finding.fix(format!("Make one: {}", place.command_line("up")))));
         };
         if !record.complete || !network::is_up(&place) {
             let finding = Finding::error("lab-not-running", format!("the lab in {dir} is not running"));
-            let fix = format!("Unless `lab up` is still at work, remove it: upshift lab down --dir {dir}");
+            let fix = format!("Unless `lab up` is still at work, remove it: {}", place.command_line("down"));
             return Err(Error::refused(finding.fix(fix)));
         }
         Ok(Self { place, record })

@@ -33,6 +33,12 @@ impl Place {
         Ok(Self { dir, state: Path::new(STATES).join(&id), cgroup: root.child(&format!("upshift-lab-{id}")) })
     }
 
+    /// `upshift lab ACTION` on this lab, as the operator could paste it.
+    pub fn command_line(&self, action: &str) -> String {
+        // Only a NUL cannot be quoted, and no path holds one.
+        shlex::try_join(["upshift", "lab", action, "--dir", &self.dir.to_string_lossy()]).unwrap_or_default()
+    }
+
     /// The directory goes into `PATH` and into text files.
     pub fn check_name(&self) -> Result<(), Error> {
         if self.dir.to_str().is_some_and(|dir| !dir.contains(|c: char| c == ':' || c.is_control())) {

@@ -114,7 +114,7 @@ fn in_use(place: &Place) -> Error {
     let dir = place.dir.display();
     let finding =
         Finding::error("lab-dir-in-use", format!("{dir} already holds a lab, or the remains of one"));
-    Error::refused(finding.fix(format!("Remove it first: upshift lab down --dir {dir}")))
+    Error::refused(finding.fix(format!("Remove it first: {}", place.command_line("down"))))
 }
 
 #[cfg(test)]

@@ -65,7 +65,8 @@ impl Args {
             Some(3) => (Exit::Refused, "The rehearsal was refused."),
             _ => (Exit::Failed, "The rehearsal failed."),
         };
-        let found: Vec<Finding> = serde_json::from_value(document["findings"].clone()).unwrap_or_default();
+        let found: Vec<Finding> =
+            serde_json::from_value(document["findings"].clone()).map_err(|error| failure(error.into()))?;
         let mut report = Report::new(exit, [found, findings].concat())
             .text(format!("{verdict}\nLog: {}", document["log"].as_str().unwrap_or_default()));
         report.changed = document["changed"].as_u64().unwrap_or_default() as usize;

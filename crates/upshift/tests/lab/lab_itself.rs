@@ -234,6 +234,13 @@ fn down_removes_all_that_the_lab_made_and_nothing_else() {
 }
 
 #[test]
+fn a_hint_keeps_a_directory_with_spaces_one_word() {
+    let lab = TestLab::not_yet_up().named("my lab");
+    let said = lab.run("true").exits(2).stderr;
+    assert!(said.contains(&format!("upshift lab up --dir '{}'", lab.dir().display())), "{said}");
+}
+
+#[test]
 fn down_finds_a_lab_whose_directory_was_replaced_and_spares_the_new_files() {
     let lab = TestLab::from_text("only\n");
     fs::remove_dir_all(lab.dir()).unwrap();
