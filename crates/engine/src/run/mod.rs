@@ -15,7 +15,7 @@ use crate::site::Site;
 use schedule::Schedule;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::channel;
-use std::sync::{Condvar, Mutex};
+use std::sync::{Condvar, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 use upshift_bundle::Bundle;
@@ -166,9 +166,14 @@ impl Runner<'_> {
             if matches!(group, [(_, Task::Change(_))]) {
                 place.since = Instant::now();
             }
-            let stop = |&(number, task)| Some((number, self.task(place, task).err()?));
-            let stops = in_parallel(group, PROGRAMS_AT_ONCE, stop).into_iter().flatten();
-            stops.min_by_key(|(_, stop)| matches!(stop, Stop::Cancelled))
+            // The first to stop is the cause, and no other starts after it.
+            let stop = OnceLock::new();
+            in_parallel(group, PROGRAMS_AT_ONCE, |&(number, task)| {
+                if let Some(Err(why)) = stop.get().is_none().then(|| self.task(place, task)) {
+                    stop.get_or_init(|| (number, why));
+                }
+            });
+            stop.into_inner()
         });
         let (result, findings) = match stop {
             None => (StepResult::Done(from, self.began.elapsed()), Vec::new()),

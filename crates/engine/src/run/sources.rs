@@ -1,14 +1,15 @@
 //! Who sends a host each of the bundle's files. The operator sends one copy, and nodes pass it on.
 
 use crate::guard;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Condvar, Mutex, PoisonError};
 
 /// How many hosts one host serves at a time.
 const FAN_OUT: usize = 4;
-/// Either end may be at fault, so a failure counts against both. With this many in a row, a host uses SSH alone.
-const STRIKES: u8 = 2;
-/// After this many with no success, the network is taken to block all of it.
+/// Either end may be at fault, so a failure counts against both. After failing with this many others in a
+/// row, a host uses SSH alone.
+const STRIKES: usize = 2;
+/// After this many pairs have failed with no success, the network is taken to block all of it.
 const HOPELESS: usize = 6;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -27,15 +28,16 @@ struct Item<'a> {
 }
 
 #[derive(Default)]
-struct Standing {
+struct Standing<'a> {
     serving: usize,
-    strikes: u8,
+    /// A pair may fail for several files at once, and that is one fault.
+    failed_with: HashSet<&'a str>,
 }
 
 #[derive(Default)]
 struct State<'a> {
     items: HashMap<String, Item<'a>>,
-    hosts: HashMap<&'a str, Standing>,
+    hosts: HashMap<&'a str, Standing<'a>>,
     successes: usize,
     failures: usize,
 }
@@ -43,12 +45,16 @@ struct State<'a> {
 impl<'a> State<'a> {
     /// `None` if the host must wait.
     fn choose(&mut self, item: &str, host: &str) -> Option<Source<'a>> {
-        let standing = |host: &str| self.hosts.get(host).map_or((0, 0), |host| (host.serving, host.strikes));
+        let standing =
+            |host: &str| self.hosts.get(host).map_or((0, 0), |host| (host.serving, host.failed_with.len()));
         if standing(host).1 >= STRIKES || (self.successes == 0 && self.failures >= HOPELESS) {
             return Some(Source::Operator { first: false });
         }
         let item = self.items.get_mut(item)?;
-        let usable = item.holders.iter().copied().filter(|holder| standing(holder).1 < STRIKES);
+        let has_failed =
+            |holder: &str| self.hosts.get(host).is_some_and(|host| host.failed_with.contains(holder));
+        let usable =
+            item.holders.iter().copied().filter(|holder| standing(holder).1 < STRIKES && !has_failed(holder));
         match usable.min_by_key(|holder| standing(holder)) {
             Some(holder) if standing(holder).0 < FAN_OUT => {
                 self.hosts.entry(holder).or_default().serving += 1;
@@ -61,10 +67,12 @@ impl<'a> State<'a> {
 
     fn settle(&mut self, peer: &'a str, host: &'a str, worked: bool) {
         self.hosts.entry(peer).or_default().serving -= 1;
-        *(if worked { &mut self.successes } else { &mut self.failures }) += 1;
-        for end in [peer, host] {
-            let strikes = &mut self.hosts.entry(end).or_default().strikes;
-            *strikes = if worked { 0 } else { strikes.saturating_add(1) };
+        if worked {
+            self.successes += 1;
+            [peer, host].iter().for_each(|end| self.hosts.entry(end).or_default().failed_with.clear());
+        } else if self.hosts.entry(host).or_default().failed_with.insert(peer) {
+            self.failures += 1;
+            self.hosts.entry(peer).or_default().failed_with.insert(host);
         }
     }
 }
@@ -132,6 +140,17 @@ mod tests {
     fn the_operator_sends_one_copy_unless_hosts_cannot_reach_each_other() {
         assert_eq!(copies_sent(|_| false), 10);
         assert_eq!(copies_sent(|_| true), 400);
+    }
+
+    #[test]
+    fn several_files_that_fail_between_two_hosts_count_once() {
+        let sources = Sources::default();
+        let items = ["w", "x", "y", "z"];
+        for (item, source) in items.map(|item| (item, sources.claim(item, "sound", || vec!["blocked"]))) {
+            sources.release(item, "sound", source, false);
+        }
+        assert_eq!(sources.claim("next", "sound", || vec!["blocked", "other"]), Source::Peer("other"));
+        assert_eq!(sources.claim("last", "sound", || vec!["blocked"]), Source::Operator { first: true });
     }
 
     #[test]

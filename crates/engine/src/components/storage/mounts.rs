@@ -3,7 +3,7 @@
 
 use super::{agent_says, nfs, volume};
 use crate::components::systemd::{self, WRITTEN_BY, quote};
-use crate::plan::{Need, Phase, Planner, Wait};
+use crate::plan::{Need, Phase, Planner, Task, Wait};
 use crate::site::{Machine, Site};
 use upshift_cluster::{Cluster, Host, RegistryStorage, Remote};
 use upshift_findings::Finding;
@@ -11,7 +11,7 @@ use upshift_protocol::storage::{MOUNTS, VOLUME, mount_service};
 use upshift_protocol::{Change, Condition, paths};
 
 pub const PARTS: [&str; 2] = ["glusterfs mount", "registry mount"];
-/// Says which volume the claims' mount has.
+/// Says which volume the claims' mount has, once that has answered. A mistyped one may then be put right.
 pub const SOURCE_STAMP: &str = "glusterfs mount source";
 
 #[derive(PartialEq)]
@@ -144,8 +144,12 @@ fn keep<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, mount: &Mount) 
     let mut step = planner.desire(machine, Phase::Storage, mount.part, &format!("Mount {what}"));
     step.needs([Need::Here("packages"), Need::Everywhere(volume::PART), Need::Everywhere(nfs::PART)]);
     step.file(&format!("/etc/systemd/system/{}.service", mount.service()), 0o644, unit);
-    if mount.part == PARTS[0] {
-        step.act(Change::Stamp { step: SOURCE_STAMP.to_owned(), fingerprint: what.clone() });
+    let stamp =
+        |volume: &str| Change::Stamp { step: SOURCE_STAMP.to_owned(), fingerprint: volume.to_owned() };
+    let is_new = mount.part == PARTS[0] && machine.facts.installed.stamps.get(SOURCE_STAMP) != Some(&what);
+    if is_new {
+        step.act(stamp(""));
+        step.doubt("it has not answered yet");
     }
     // Running pods hold the mount that there is, so it is never restarted. A client learns of new servers by itself.
     step.keep_running(&mount.service(), "start");
@@ -157,7 +161,10 @@ fn keep<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, mount: &Mount) 
         "see that its servers run and admit this host; `journalctl -u {}` there has more",
         mount.service()
     ));
-    step.until([mount.answers()], Wait::new(what).or_after(60, verdict));
+    step.until([mount.answers()], Wait::new(&what).or_after(60, verdict));
+    if is_new {
+        step.then(Task::Change(vec![stamp(&what)]));
+    }
     planner.add(step);
 }
 
@@ -167,7 +174,12 @@ pub fn changed_volume(site: &Site) -> Option<Finding> {
     let (new, service) = (describe(mount.remote), mount.service());
     let has_other = |machine: &&Machine| {
         machine.runs(&service)
-            && machine.facts.installed.stamps.get(SOURCE_STAMP).is_some_and(|old| *old != new)
+            && machine
+                .facts
+                .installed
+                .stamps
+                .get(SOURCE_STAMP)
+                .is_some_and(|old| !old.is_empty() && *old != new)
     };
     let hosts = Vec::from_iter(site.machines.iter().filter(has_other).map(|machine| &machine.host.name));
     let fix = format!(

@@ -3,8 +3,10 @@
 use super::arrangement::{Brick, COPIES, arrange};
 use super::{disks, findings, mounts, nfs, volume};
 use crate::components::system;
+use crate::plan::Task;
 use crate::written::{GB, Written};
 use std::collections::BTreeSet;
+use upshift_protocol::Change;
 use upshift_protocol::storage::Device;
 
 fn disk(node: &str) -> Device {
@@ -194,4 +196,25 @@ fn another_volume_is_not_mounted_under_running_pods() {
     assert_eq!(ids(&written), ["setting-fixed"]);
     written.facts("m1").units.clear();
     assert_eq!(ids(&written), [""; 0]);
+}
+
+#[test]
+fn a_volume_that_never_answered_may_be_put_right() {
+    let mut written = servers("upshift_glusterfs_servers=192.0.2.1");
+    let plan =
+        crate::plan(&written.site(), &written.live, None, &crate::AgentProgram::new(b"agent")).unwrap();
+    let step = plan.steps.iter().find(|step| step.part == mounts::PARTS[0]).unwrap();
+    let [Task::Change(before_the_wait), Task::Until(..), Task::Change(_)] = &step.tasks[..] else {
+        panic!("{step:?}")
+    };
+    let facts = written.facts("m1");
+    for change in before_the_wait {
+        if let Change::Stamp { step, fingerprint } = change {
+            facts.installed.stamps.insert(step.clone(), fingerprint.clone());
+        }
+    }
+    facts.units.insert("upshift-mount-glusterfs".into(), crate::written::running());
+    let mut corrected = servers("upshift_glusterfs_servers=192.0.2.1\nupshift_glusterfs_volume=site");
+    *corrected.facts("m1") = facts.clone();
+    assert_eq!(ids(&corrected), [""; 0]);
 }
