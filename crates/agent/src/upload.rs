@@ -36,7 +36,7 @@ fn program(path: &str, expected: &str, chunks: Receiver<Vec<u8>>) -> Result<()> 
     Ledger::update(|ledger| ledger.written(path, expected.to_owned()))
 }
 
-/// containerd checks each blob against its digest.
+/// containerd stores each blob under its true digest, so a damaged one is found missing.
 fn images(references: &[String], chunks: Receiver<Vec<u8>>) -> Result<()> {
     let mut import = command::new(&[paths::CTR, "-n", "k8s.io", "images", "import", "-"]);
     // With so small a heap, Go would otherwise collect its garbage every few megabytes.
@@ -47,10 +47,21 @@ fn images(references: &[String], chunks: Receiver<Vec<u8>>) -> Result<()> {
     // If ctr stops reading, its own error is the one to report.
     let _ = chunks.into_iter().try_for_each(|chunk| input.write_all(&chunk));
     drop(input);
-    command::finish(&import, child)?;
+    command::finish(&import, child).inspect_err(|_| drop_partial_blobs())?;
     for reference in references {
         let labels = ["io.cri-containerd.image=managed", "io.cri-containerd.pinned=pinned"];
         command::run(&[&[paths::CTR, "-n", "k8s.io", "images", "label", reference], &labels[..]].concat())?;
     }
     Ok(())
+}
+
+/// containerd would carry on from them at the next import, whatever they hold. Ending a lease with
+/// `--sync` has it collect them now.
+fn drop_partial_blobs() {
+    for action in [["create", "--id"], ["delete", "--sync"]] {
+        // The import's own error is the one to report.
+        let _ = command::run(
+            &[&[paths::CTR, "-n", "k8s.io", "leases"], &action[..], &["upshift-import"]].concat(),
+        );
+    }
 }

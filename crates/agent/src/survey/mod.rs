@@ -63,12 +63,16 @@ fn without_keys(pem: &str) -> String {
     bodies.map(|body| format!("-----BEGIN CERTIFICATE-----{body}-----END CERTIFICATE-----\n")).collect()
 }
 
+/// Only whole ones: an import that fails can leave an image's name without its layers.
 fn images() -> BTreeMap<String, String> {
-    let listing =
-        command::run(&[paths::CTR, "--timeout=10s", "-n", "k8s.io", "images", "list"]).unwrap_or_default();
+    // It exits with an error if any one image cannot be checked.
+    let checked = command::new(&[paths::CTR, "--timeout=10s", "-n", "k8s.io", "images", "check"]).output();
     let image = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [reference, _media_type, digest, ..] => Some((reference.to_owned(), digest.to_owned())),
+        [reference, _media_type, digest, "complete", ..] => Some((reference.to_owned(), digest.to_owned())),
         _ => None,
     };
-    listing.lines().skip(1).filter_map(image).collect()
+    String::from_utf8_lossy(&checked.map(|output| output.stdout).unwrap_or_default())
+        .lines()
+        .filter_map(image)
+        .collect()
 }

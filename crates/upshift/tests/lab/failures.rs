@@ -34,6 +34,14 @@ fn a_missing_etcd_image_stops_the_run_at_its_first_failed_pull() {
     // With the bundle's own images in place of the mirror's, the same command carries on.
     lab.apply(&["-e", "oreg_url="]).exits(0);
     assert_eq!(lab.ready_nodes(), ["m1"]);
+
+    // An import that failed leaves the image's name without its layers.
+    let lose_layer = "ctr() { command ctr -n k8s.io \"$@\"; }
+        manifest=$(ctr images list | awk '/^upshift.local.coredns/ { print $3 }')
+        ctr content rm $(ctr content get $manifest | grep -o 'sha256:[0-9a-f]*' | tail -1)";
+    lab.exec("m1", lose_layer).ok();
+    assert_eq!(lab.apply(&["-e", "oreg_url="]).exits(0).json["changed"], 1);
+    assert!(!lab.exec("m1", "ctr -n k8s.io images check").ok().contains("incomplete"));
 }
 
 #[test]

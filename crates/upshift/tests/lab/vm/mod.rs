@@ -1,5 +1,7 @@
 //! What needs a real kernel, on virtual machines: `scripts/test vm`.
 
+mod claims;
+mod external;
 mod kernel;
 mod storage;
 

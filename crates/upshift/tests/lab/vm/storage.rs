@@ -25,40 +25,6 @@ openshift_storage_glusterfs_storageclass_default=true
 "#;
 const MOUNT: &str = "/srv/upshift/mounts/glusterfs";
 
-impl TestLab {
-    /// Returns the name of its volume.
-    fn claim(&self, name: &str, class: Option<&str>) -> String {
-        let spec = json!({"accessModes": ["ReadWriteMany"], "storageClassName": class, "resources": {"requests": {"storage": "1Gi"}}});
-        self.create(&json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec}));
-        let claim = || self.get(&format!("pvc {name}"));
-        eventually("the claim is bound", || claim()["status"]["phase"] == "Bound");
-        claim()["spec"]["volumeName"].as_str().unwrap().to_owned()
-    }
-
-    fn start_with_claim(&self, pod: &str, node: &str, claim: &str, script: &str) {
-        let container = json!({"volumeMounts": [{"name": "data", "mountPath": "/data"}], "securityContext": {"runAsUser": 1234}});
-        let spec = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]});
-        self.start_pod(pod, node, script, container, spec);
-    }
-
-    /// What the pod printed. It is then deleted.
-    #[track_caller]
-    fn outcome(&self, pod: &str) -> String {
-        let phase = || self.pod_status(pod)["phase"].take();
-        eventually("the pod ends", || phase() == "Succeeded" || phase() == "Failed");
-        let (phase, said) = (phase(), self.kubectl(&["logs", pod]).ok());
-        assert_eq!(phase, "Succeeded", "{said}");
-        self.kubectl(&["delete", "pod", pod]).ok();
-        said
-    }
-
-    #[track_caller]
-    fn with_claim(&self, node: &str, claim: &str, script: &str) -> String {
-        self.start_with_claim("visit", node, claim, script);
-        self.outcome("visit")
-    }
-}
-
 #[test]
 #[ignore = "virtual machines: scripts/test vm"]
 fn volumes_outlive_pods_and_a_storage_host() {
@@ -74,7 +40,7 @@ fn volumes_outlive_pods_and_a_storage_host() {
     lab.with_claim("n1", "shared", "echo first >/data/file");
     provisioners_take_turns(&lab);
     nfs_holds_data_and_images(&lab);
-    pods_cannot_reach_the_servers(&lab);
+    assert_eq!(lab.open_ports_from_pod("n1", lab.address("g1")), "22");
     a_pod_waits_while_its_volume_is_down(&lab);
 
     lab.stop("g3");
@@ -144,15 +110,6 @@ fn nfs_holds_data_and_images(lab: &TestLab) {
     lab.fetch_ca("m1");
     lab.publish("i1");
     assert_eq!(lab.exec("g1", "ls /exports/registry/*/docker/registry/v2/repositories").ok(), "team");
-}
-
-fn pods_cannot_reach_the_servers(lab: &TestLab) {
-    let script = format!(
-        "for port in 22 2049 24007; do if nc -w 3 {} $port -e true 2>/dev/null; then echo $port; fi; done",
-        lab.address("g1")
-    );
-    lab.start_pod("caller", "n1", &script, json!({}), json!({}));
-    assert_eq!(lab.outcome("caller"), "22");
 }
 
 fn a_pod_waits_while_its_volume_is_down(lab: &TestLab) {
