@@ -42,12 +42,13 @@ measure() {
   "${@:3}" </dev/null &>"$work/output" || { cat "$work/output" >&2; exit 1; }
   ended=$EPOCHREALTIME ticks=$(($(busy_ticks) - ticks)) memory=$(<"$work/memory")
   bytes=$(($(sent_bytes) - bytes))
-  awk -v OFS='\t' "BEGIN { print \"$1\", \"$2\", $ended - $began, $ticks / $(getconf CLK_TCK), $bytes / 2^20, $memory / 2^10 }" |
+  awk -v OFS='\t' "BEGIN { seconds = $ended - $began; busy = $ticks / $(getconf CLK_TCK)
+    print \"$1\", \"$2\", seconds, busy, $bytes / 2^20, $memory / 2^10, seconds - busy / $(nproc) }" |
     tee -a "$work/times" >&2
   [[ -z ${UPSHIFT_PROFILE:-} ]] || end_profile
 }
 
 summarise() {
-  printf 'work\t%s\tmedian\tleast\tmost\tCPU-seconds\tMiB sent\tMiB held\n' "$1"
-  datamash --sort --round 1 --group 1,2 median 3 min 3 max 3 median 4 median 5 median 6 <"$work/times"
+  printf 'work\t%s\tmedian\tleast\tmost\tCPU-seconds\tMiB sent\tMiB held\tseconds over the CPU floor\n' "$1"
+  datamash --sort --round 1 --group 1,2 median 3 min 3 max 3 median 4 median 5 median 6 median 7 <"$work/times"
 }
