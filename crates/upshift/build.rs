@@ -17,6 +17,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .arg("--target-dir")
         .arg(&directory)
         .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static")
+        // Seeded by the kernel, as Kubernetes and OpenSSH are. Gathering CPU jitter would delay every start.
+        .env("AWS_LC_SYS_NO_JITTER_ENTROPY", "1")
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
     if !status.success() {

@@ -46,10 +46,8 @@ fn make_one(change: &Change) -> Result<()> {
         }
         Change::Run(words) => command::run(words).map(drop),
         Change::Install { packages, environment } => packages::install(packages, environment),
-        Change::Enable { unit } => {
-            Ledger::update(|ledger| ledger.bare.note_unit(unit))?;
-            command::run(&["systemctl", "enable", unit]).map(drop)
-        }
+        Change::Enable { unit } => enable(unit, &[]),
+        Change::EnableUnread { unit } => enable(unit, &["--no-reload"]),
         Change::Account { name, .. } if command::run(&["id", name]).is_ok() => Ok(()),
         Change::Account { name, home } => {
             Ledger::note(|ledger| _ = ledger.bare.accounts.insert(name.clone()))?;
@@ -76,6 +74,11 @@ fn make_one(change: &Change) -> Result<()> {
             Ok(())
         }),
     }
+}
+
+fn enable(unit: &str, options: &[&str]) -> Result<()> {
+    Ledger::update(|ledger| ledger.bare.note_unit(unit))?;
+    command::run(&[&["systemctl", "enable", unit], options].concat()).map(drop)
 }
 
 pub fn remove(path: &str) -> Result<()> {

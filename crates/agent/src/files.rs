@@ -2,10 +2,10 @@
 
 use crate::command;
 use anyhow::{Context, Result, ensure};
+use aws_lc_rs::digest;
 use serde::de::DeserializeOwned;
-use sha2::{Digest, Sha256};
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown, fchown};
 use std::path::{Path, PathBuf};
 
@@ -59,9 +59,13 @@ pub fn all_names_in(directory: &str) -> Result<Vec<String>> {
 }
 
 pub fn sha256(path: &str) -> io::Result<String> {
-    let mut digest = Sha256::new();
-    io::copy(&mut File::open(path)?, &mut digest)?;
-    Ok(hex::encode(digest.finalize()))
+    let (mut file, mut digest) = (BufReader::new(File::open(path)?), digest::Context::new(&digest::SHA256));
+    while let chunk @ [_, ..] = file.fill_buf()? {
+        digest.update(chunk);
+        let length = chunk.len();
+        file.consume(length);
+    }
+    Ok(hex::encode(digest.finish()))
 }
 
 pub fn remove_if_present(path: impl AsRef<Path>) -> Result<()> {

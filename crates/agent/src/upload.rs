@@ -23,7 +23,6 @@ pub fn receive(upload: &Upload, chunks: Receiver<Vec<u8>>) -> Result<()> {
 fn program(path: &str, expected: &str, chunks: Receiver<Vec<u8>>) -> Result<()> {
     Ledger::update(|ledger| ledger.claim(path))?;
     files::replace(path, 0o755, None, |file| {
-        // Unlike sha2, this has vector code for processors that lack SHA instructions.
         let mut digest = digest::Context::new(&digest::SHA256);
         for chunk in chunks {
             digest.update(&chunk);

@@ -35,6 +35,10 @@ pub enum Change {
     Enable {
         unit: String,
     },
+    /// Enables a unit that systemd has never read, and so reads unasked when it is started.
+    EnableUnread {
+        unit: String,
+    },
     /// Makes a system account, unless it exists.
     Account {
         name: String,

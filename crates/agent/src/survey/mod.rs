@@ -65,8 +65,11 @@ fn without_keys(pem: &str) -> String {
 
 /// Only whole ones: an import that fails can leave an image's name without its layers.
 fn images() -> BTreeMap<String, String> {
+    // Each image is also listed under its bare id, and would be checked twice.
+    let named = r#"name~="/""#;
     // It exits with an error if any one image cannot be checked.
-    let checked = command::new(&[paths::CTR, "--timeout=10s", "-n", "k8s.io", "images", "check"]).output();
+    let checked =
+        command::new(&[paths::CTR, "--timeout=10s", "-n", "k8s.io", "images", "check", named]).output();
     let image = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
         [reference, _media_type, digest, "complete", ..] => Some((reference.to_owned(), digest.to_owned())),
         _ => None,

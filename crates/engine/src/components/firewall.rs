@@ -1,5 +1,6 @@
 //! The ports that each role needs. The agent puts them in whichever firewall the host has.
 
+use super::node::kubelet;
 use super::storage;
 use super::system::wants_firewalld;
 use crate::plan::{Need, Phase, Planner};
@@ -88,6 +89,7 @@ pub fn plan(planner: &mut Planner) {
             }
             step.keep_running("firewalld", "start");
         }
+        step.reload_follows = kubelet::is_to_come(machine);
         step.service("upshift-firewall", UNIT);
         // The rules are replaced in one transaction, so no traffic is interrupted.
         step.running = false;

@@ -18,6 +18,8 @@ mod static_pod;
 pub mod storage;
 pub mod system;
 mod systemd;
+#[cfg(test)]
+mod tests;
 
 use crate::plan::Planner;
 use crate::site::{Machine, Site};

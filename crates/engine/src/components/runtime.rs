@@ -1,11 +1,13 @@
 //! containerd, the CNI plugins, and the images that a node needs.
 
+use super::node::kubelet;
 use super::systemd::{self, WRITTEN_BY};
 use super::{applications, proxy, system};
 use crate::plan::{Desired, Need, Phase, Planner, Wait};
 use crate::site::{Machine, Site};
 use serde_json::json;
 use upshift_bundle::Component;
+use upshift_cluster::Host;
 use upshift_protocol::{Condition, paths};
 
 pub const PROXY_FILE: &str = "/etc/upshift/proxy.env";
@@ -24,36 +26,34 @@ const TREES: [&str; 6] = [
 
 const CONTROL_PLANE_IMAGES: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
+type Images = fn(&Host) -> Vec<&'static str>;
+
 /// The parts that import images, in the order that they are needed, each with what it comes after.
-const IMAGE_PARTS: [(&str, &str); 3] = [
-    ("first images", "containerd"),
-    ("network images", "first images"),
-    ("service images", "network images"),
+const IMAGE_PARTS: [(&str, &str, Images); 3] = [
+    ("first images", "containerd", first_images),
+    ("network images", "first images", |_| vec!["kube-proxy"]),
+    ("service images", "network images", |host| {
+        ["coredns"].into_iter().chain(host.node.iter().flat_map(applications::images)).collect()
+    }),
 ];
 
-/// The images that a host needs from each of [`IMAGE_PARTS`].
-fn image_groups(machine: &Machine) -> [Vec<&'static str>; 3] {
-    let host = machine.host;
+fn first_images(host: &Host) -> Vec<&'static str> {
     let first = ["pause"].into_iter().chain((host.master && host.etcd).then_some("etcd"));
-    let control_plane = CONTROL_PLANE_IMAGES.into_iter().filter(|_| host.master);
-    [
-        first.chain(control_plane).collect(),
-        vec!["kube-proxy", "coredns"],
-        host.node.iter().flat_map(applications::images).collect(),
-    ]
+    first.chain(CONTROL_PLANE_IMAGES.into_iter().filter(|_| host.master)).collect()
 }
 
 pub fn images(machine: &Machine) -> Vec<&'static str> {
-    image_groups(machine).into_iter().filter(|_| machine.host.node.is_some()).flatten().collect()
+    let parts = IMAGE_PARTS.into_iter().filter(|_| machine.host.node.is_some());
+    parts.flat_map(|(.., images)| images(machine.host)).collect()
 }
 
 pub fn plan(planner: &mut Planner) {
     // A node that is behind gets its new runtime later, once it is drained.
     let site = planner.site;
     planner.add_each(site.nodes().filter(|machine| !site.is_behind(machine)), containerd);
-    for (group, (part, previous)) in IMAGE_PARTS.into_iter().enumerate() {
+    for (part, previous, images) in IMAGE_PARTS {
         planner.add_each(site.nodes(), |planner, machine| {
-            let names = &image_groups(machine)[group];
+            let names = images(machine.host);
             let mut step =
                 planner.desire(machine, Phase::Runtime, part, &format!("Import {}", names.join(", ")));
             step.needs([Need::Here(previous)]);
@@ -107,6 +107,7 @@ pub fn containerd<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desire
         "TasksMax=infinity",
         "OOMScoreAdjust=-999",
     ];
+    step.reload_follows = kubelet::is_to_come(machine);
     step.service(
         "containerd",
         systemd::daemon("containerd", &[], &["/usr/local/bin/containerd".to_owned()], &settings),

@@ -26,6 +26,8 @@ pub struct Desired<'a> {
     pub cluster_wide: bool,
     /// The part is at work now, so changing it interrupts something.
     pub running: bool,
+    /// A later step on the host has systemd read all its units again, which is slow enough to do only once.
+    pub reload_follows: bool,
     /// Who owns the files added from here on, if not root.
     pub owner: Option<&'static str>,
     site: &'a Site<'a>,
@@ -75,6 +77,7 @@ impl<'a> Desired<'a> {
             needs: Vec::new(),
             cluster_wide: false,
             running: false,
+            reload_follows: false,
             owner: None,
             site,
             authority,
@@ -205,7 +208,12 @@ impl<'a> Desired<'a> {
         if state.masked {
             self.run(["systemctl", "unmask", name]);
         }
-        self.act(Change::Enable { unit: name.to_owned() });
+        let (unit, is_new) = (name.to_owned(), !self.machine.facts.units.contains_key(name));
+        self.act(if is_new && self.reload_follows {
+            Change::EnableUnread { unit }
+        } else {
+            Change::Enable { unit }
+        });
         if state.active == "failed" {
             self.run(["systemctl", "reset-failed", name]);
         }
@@ -268,13 +276,13 @@ impl<'a> Desired<'a> {
     }
 
     /// The stamp catches a run that wrote a file but died before the restart that gives it effect.
-    fn is_stamped(&self) -> bool {
+    fn is_stamped(&self, fingerprint: &str) -> bool {
         self.inputs.is_empty()
-            || self.machine.facts.installed.stamps.get(self.part) == Some(&self.fingerprint())
+            || self.machine.facts.installed.stamps.get(self.part).is_some_and(|stamp| stamp == fingerprint)
     }
 
     pub fn will_change(&self) -> bool {
-        !self.drift.is_empty() || !self.is_stamped()
+        !self.drift.is_empty() || !self.is_stamped(&self.fingerprint())
     }
 
     fn prepare_undo(&mut self) -> Option<Box<Undo>> {
@@ -304,7 +312,7 @@ impl<'a> Desired<'a> {
     }
 
     fn into_step(mut self, fingerprint: &str) -> Option<Step> {
-        let changes = self.will_change();
+        let changes = !self.drift.is_empty() || !self.is_stamped(fingerprint);
         let mut tasks = Vec::new();
         let undo = if changes { self.prepare_undo() } else { None };
         if changes {

@@ -1,5 +1,6 @@
 //! Carries out a plan. Each step starts as soon as those that it needs are done.
 
+mod crowd;
 mod delivery;
 mod reboot;
 mod restarts;
@@ -87,6 +88,7 @@ struct Runner<'a> {
     cluster: &'a Cluster,
     interrupted: &'a AtomicBool,
     restarts: restarts::Restarts<'a>,
+    crowd: crowd::Crowd,
     cancelled: AtomicBool,
     /// How many changes and uploads are in progress, which `--forks` bounds. Waits do not count,
     /// since one may depend on a change elsewhere.
@@ -112,6 +114,7 @@ pub fn run(
         began: Instant::now(),
         interrupted,
         restarts: restarts::Restarts::of(&plan.steps),
+        crowd: crowd::Crowd::default(),
         cancelled: AtomicBool::new(false),
         busy: Default::default(),
     };

@@ -36,17 +36,27 @@ impl Runner<'_> {
             Task::Image(image) => self.deliver(link, Parcel::Image(image)),
             Task::Restore(backup, seed) => self.in_turn(|| backup.send_snapshot(link, seed)),
             Task::Until(conditions, wait) => self.persist(place, wait, |link| {
-                link.call(Request::Await { conditions: conditions.clone(), millis: WATCH_MILLIS })
+                let rest = self.crowd.pause();
+                let millis = if rest.is_zero() { WATCH_MILLIS } else { 0 };
+                link.call(Request::Await { conditions: conditions.clone(), millis }).map(pause(rest))
             }),
             Task::Reboot => self.reboot(place.position),
-            Task::Call(calls, wait) => self.persist(place, wait, |link| call_all(link, calls).map(pause)),
-            Task::Reach(goal, wait) => self.persist(place, wait, |link| pursue(link, goal).map(pause)),
+            Task::Call(calls, wait) => {
+                self.persist(place, wait, |link| call_all(link, calls).map(pause(self.retry_pause())))
+            }
+            Task::Reach(goal, wait) => {
+                self.persist(place, wait, |link| pursue(link, goal).map(pause(self.retry_pause())))
+            }
         }
+    }
+
+    fn retry_pause(&self) -> Duration {
+        self.crowd.pause().max(RETRY_PAUSE)
     }
 }
 
-fn pause(not_yet: Option<String>) -> Option<String> {
-    not_yet.inspect(|_| thread::sleep(RETRY_PAUSE))
+fn pause(length: Duration) -> impl Fn(Option<String>) -> Option<String> {
+    move |not_yet| not_yet.inspect(|_| thread::sleep(length))
 }
 
 fn call_all(link: &Link, calls: &[HttpCall]) -> Result<Option<String>, Finding> {

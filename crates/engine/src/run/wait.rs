@@ -13,7 +13,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(3);
 /// Where reading them is slow, the host is short of CPU. So it gets this many times as long for its own work,
 const REST_PER_LOOK: u32 = 12;
 /// but no more than this.
-const LONGEST_REST: Duration = Duration::from_secs(15);
+const LONGEST_REST: Duration = Duration::from_secs(30);
 /// The cause is usually on the step's own host. After this long, those that it depends on are read too.
 const LOOK_FURTHER_AFTER: Duration = Duration::from_secs(12);
 /// Ends a wait in which something new keeps happening to no purpose.
@@ -27,11 +27,20 @@ impl Runner<'_> {
     /// Repeats `attempt`, which says why it must be repeated, for as long as that may help.
     pub(super) fn persist(
         &self,
-        Place { position, since }: Place,
+        place: Place,
         wait: &Wait,
         attempt: impl Fn(&Link) -> Result<Option<String>, Finding>,
     ) -> Result<(), Stop> {
-        let host = self.plan.steps[position].host.as_str();
+        self.crowd.counting(|| self.repeat(place, wait, attempt))
+    }
+
+    fn repeat(
+        &self,
+        place: Place,
+        wait: &Wait,
+        attempt: impl Fn(&Link) -> Result<Option<String>, Finding>,
+    ) -> Result<(), Stop> {
+        let host = self.plan.steps[place.position].host.as_str();
         let link = self.fleet.link(wait.via.as_deref().unwrap_or(host));
         let watched: Vec<_> = [host].into_iter().chain(wait.watch.iter().map(String::as_str)).collect();
         let began = Instant::now();
@@ -43,32 +52,20 @@ impl Runner<'_> {
             };
             // Another host may be the one that asks, and would go on asking.
             self.fleet.loss(host).map_or(Ok(()), Err)?;
-            (self.report)(Event::Waiting(position, &wait.what, &reason));
+            (self.report)(Event::Waiting(place.position, &wait.what, &reason));
             let known = signs.len();
             signs.insert(reason.replace(|c: char| c.is_ascii_digit(), ""));
             let (now, stalled) = (Instant::now(), progressed.elapsed() > wait.patience);
             if now >= next_look || stalled {
                 self.go_on()?;
-                let evidence = self.settled(
-                    if began.elapsed() < LOOK_FURTHER_AFTER { &watched[..1] } else { &watched },
-                    since,
-                );
-                if let Some(causes) =
-                    upshift_diagnosis::certain(&borrowed(&evidence)).filter(|_| !self.plan.mends)
-                {
-                    // The same fault is likely on the host's peers, and its root may be too.
-                    let peers =
-                        self.plan.steps.iter().filter(|step| step.part == self.plan.steps[position].part);
-                    let wider: Vec<_> = watched
-                        .iter()
-                        .copied()
-                        .chain(peers.take(50).map(|step| step.host.as_str()))
-                        .collect();
-                    return Err(Stop::Failed(
-                        upshift_diagnosis::certain(&borrowed(&self.settled(&wider, since))).unwrap_or(causes),
-                    ));
+                let mut unread = vec![host];
+                for other in watched[1..].iter().filter(|_| began.elapsed() >= LOOK_FURTHER_AFTER) {
+                    match self.crowd.recent_signs(other, now).filter(|_| !stalled) {
+                        Some(seen) => signs.extend(seen),
+                        None => unread.push(other),
+                    }
                 }
-                signs.extend(evidence.iter().flat_map(|(host, evidence)| signs_of_progress(host, evidence)));
+                signs.extend(self.look(place, &unread, &watched)?);
                 next_look = Instant::now() + (now.elapsed() * REST_PER_LOOK).clamp(LOOK_EVERY, LONGEST_REST);
             }
             if signs.len() > known {
@@ -77,6 +74,32 @@ impl Runner<'_> {
                 return Err(Stop::Failed(self.give_up(host, wait, &watched, &reason)));
             }
         }
+    }
+
+    /// The signs of progress in these hosts' logs, unless they show that the wait can never end.
+    fn look(
+        &self,
+        Place { position, since }: Place,
+        hosts: &[&str],
+        watched: &[&str],
+    ) -> Result<Vec<String>, Stop> {
+        let evidence = self.settled(hosts, since);
+        if let Some(causes) = upshift_diagnosis::certain(&borrowed(&evidence)).filter(|_| !self.plan.mends) {
+            // The same fault is likely on the host's peers, and its root may be too.
+            let peers = self.plan.steps.iter().filter(|step| step.part == self.plan.steps[position].part);
+            let wider: Vec<_> =
+                watched.iter().copied().chain(peers.take(50).map(|step| step.host.as_str())).collect();
+            return Err(Stop::Failed(
+                upshift_diagnosis::certain(&borrowed(&self.settled(&wider, since))).unwrap_or(causes),
+            ));
+        }
+        let mut signs = Vec::new();
+        for (host, evidence) in &evidence {
+            let own = signs_of_progress(host, evidence);
+            self.crowd.found_sound(host, Instant::now(), own.clone());
+            signs.extend(own);
+        }
+        Ok(signs)
     }
 
     fn give_up(&self, host: &str, wait: &Wait, watched: &[&str], reason: &str) -> Vec<Finding> {

@@ -95,7 +95,9 @@ impl Host {
             Change::Write { path, content, mode, .. } => self.write(path, content.expose(), *mode),
             Change::Remove { path } => self.remove(path),
             Change::KeepAgent => self.put(paths::AGENT, agent_sha256.to_owned(), 0o755, true),
-            Change::Enable { unit } => self.facts.units.entry(unit.clone()).or_default().enabled = true,
+            Change::Enable { unit } | Change::EnableUnread { unit } => {
+                self.facts.units.entry(unit.clone()).or_default().enabled = true
+            }
             Change::Stamp { step, fingerprint } => {
                 _ = self.facts.installed.stamps.insert(step.clone(), fingerprint.clone())
             }

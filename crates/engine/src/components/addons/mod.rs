@@ -70,10 +70,6 @@ pub fn plan_foundations(planner: &mut Planner) {
     let mut step =
         planner.desire_in_cluster(Phase::ControlPlane, "foundations", "Create roles and kube-proxy");
     step.needs([Need::Here("kube-apiserver")]);
-    // A kube-proxy pod that came before its image would try to pull it, and back off.
-    if planner.live.nodes.is_empty() {
-        step.needs([Need::Everywhere("network images")]);
-    }
     converge(planner, step, &foundations(planner.site));
 }
 
@@ -81,6 +77,7 @@ pub fn plan_dns(planner: &mut Planner) {
     let mut step = planner.desire_in_cluster(Phase::Network, "dns", "Create CoreDNS");
     // Started before Services work on its node, it would stall on its first call to the API.
     step.needs(["upshift-network", super::cloud::INITIALISED].map(Need::Everywhere));
+    step.needs([Need::Everywhere("service images")]);
     converge(planner, step, &dns::objects(planner.site));
 }
 

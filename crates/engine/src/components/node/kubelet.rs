@@ -52,6 +52,11 @@ fn remake_static_pods(planner: &Planner, step: &mut Desired) {
     }
 }
 
+/// Whether a kubelet is yet to be enabled on the host.
+pub fn is_to_come(machine: &Machine) -> bool {
+    machine.host.node.is_some() && !machine.facts.units.contains_key("kubelet")
+}
+
 pub fn health() -> Condition {
     Service { identity: Identity::Nobody, servers: vec![format!("http://127.0.0.1:{KUBELET_HEALTH_PORT}")] }
         .get("/healthz")

@@ -51,7 +51,8 @@ fn join<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
     let (api, Some(node)) = (site.api(speaker), &machine.host.node) else { return step };
     step.needs([
         Need::Here("kubelet"),
-        Need::Here("first images"),
+        // A kube-proxy pod that came before its image would try to pull it, and back off.
+        Need::Here("network images"),
         Need::Everywhere("foundations"),
         Need::Everywhere("haproxy"),
         Need::Everywhere("cni"),
@@ -155,7 +156,7 @@ fn bootstrap(planner: &Planner, step: &mut Desired) {
 pub fn network<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Result<Desired<'a>, Finding> {
     let site = planner.site;
     let mut step = planner.desire(machine, Phase::Network, NETWORK, "Join the pod network");
-    step.needs([Need::Here("join"), Need::Here("network images")]);
+    step.needs([Need::Here("join")]);
     let proxy = ProxyPod::new(site, site.api(planner.speaker()), machine);
     step.depends_on("kube-proxy", &proxy.revision);
     if planner.live.nodes.contains_key(&machine.name) {

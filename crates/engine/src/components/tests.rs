@@ -1,0 +1,61 @@
+//! The order of a node's steps, where a wrong one would cost time and fail nothing.
+
+use crate::plan::Task;
+use crate::written::{Written, running};
+use crate::{AgentProgram, Plan, plan};
+use upshift_protocol::Change;
+
+const HOSTS: &str = "[lb]\nfront\n[masters]\nm1\n[nodes]\nm1\nn1\nn2\n";
+
+fn planned(written: &Written) -> Plan {
+    plan(&written.site(), &written.live, None, &AgentProgram::new(b"agent")).unwrap()
+}
+
+/// The images that are on `host` before the step of `part` on `on` can start.
+fn images_before(plan: &Plan, part: &str, on: &str, host: &str) -> Vec<String> {
+    let mut ahead =
+        plan.steps.iter().find(|step| step.part == part && step.host == on).unwrap().needs.clone();
+    let mut images = std::collections::BTreeSet::new();
+    while let Some(step) = ahead.pop().map(|position| &plan.steps[position]) {
+        ahead.extend(&step.needs);
+        for task in step.tasks.iter().filter(|_| step.host == host) {
+            if let Task::Image(image) = task {
+                images.insert(image.name.clone());
+            }
+        }
+    }
+    images.into_iter().collect()
+}
+
+#[test]
+fn no_pod_comes_to_a_node_before_its_image() {
+    let mut grown = Written::new(HOSTS).installed(&["front", "m1", "n1"]);
+    grown.live.nodes = ["m1", "n1"].map(|name| (name.to_owned(), super::node::ready())).into();
+    for plan in [planned(&Written::new(HOSTS)), planned(&grown)] {
+        assert_eq!(images_before(&plan, "join", "n2", "n2"), ["kube-proxy", "pause"]);
+        assert!(images_before(&plan, "dns", "m1", "n2").contains(&"coredns".to_owned()));
+    }
+}
+
+#[test]
+fn a_nodes_images_hold_up_no_other_node() {
+    assert!(images_before(&planned(&Written::new(HOSTS)), "join", "n1", "n2").is_empty());
+}
+
+#[test]
+fn systemd_is_spared_a_reload_only_for_a_new_unit_and_where_another_follows() {
+    let mut written = Written::new(HOSTS);
+    written.facts("n2").units.insert("containerd".into(), running());
+    written.facts("m1").units.insert("kubelet".into(), running());
+    let mut spared = Vec::new();
+    for step in planned(&written).steps {
+        for task in &step.tasks {
+            let Task::Change(changes) = task else { continue };
+            spared.extend(changes.iter().filter_map(|change| match change {
+                Change::EnableUnread { unit } => Some(format!("{} {unit}", step.host)),
+                _ => None,
+            }));
+        }
+    }
+    assert_eq!(spared, ["n1 upshift-firewall", "n2 upshift-firewall", "n1 containerd"]);
+}

@@ -1,0 +1,68 @@
+//! What the waits in progress share, so that a thousand nodes ask little more of the masters than ten.
+
+use crate::guard;
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+/// So many waits may all ask as often as they like.
+const FEW: u32 = 8;
+const PAUSE_PER_WAIT: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// How long one wait's reading of a host's logs stands for the others'.
+const READING_LASTS: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Crowd {
+    waits: AtomicU32,
+    /// By host, when its logs last showed no certain fault, and the signs of progress in them.
+    sound: Mutex<HashMap<String, (Instant, Vec<String>)>>,
+}
+
+impl Crowd {
+    pub fn counting<T>(&self, wait: impl FnOnce() -> T) -> T {
+        self.waits.fetch_add(1, Ordering::Relaxed);
+        let outcome = wait();
+        self.waits.fetch_sub(1, Ordering::Relaxed);
+        outcome
+    }
+
+    /// How long a wait holds back before it asks again.
+    pub fn pause(&self) -> Duration {
+        (PAUSE_PER_WAIT * self.waits.load(Ordering::Relaxed).saturating_sub(FEW)).min(LONGEST_PAUSE)
+    }
+
+    pub fn found_sound(&self, host: &str, at: Instant, signs: Vec<String>) {
+        guard(&self.sound).insert(host.to_owned(), (at, signs));
+    }
+
+    pub fn recent_signs(&self, host: &str, now: Instant) -> Option<Vec<String>> {
+        let sound = guard(&self.sound);
+        sound.get(host).filter(|(at, _)| now - *at < READING_LASTS).map(|(_, signs)| signs.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pause_among(crowd: &Crowd, waits: u32) -> Duration {
+        if waits == 0 { crowd.pause() } else { crowd.counting(|| pause_among(crowd, waits - 1)) }
+    }
+
+    #[test]
+    fn waits_hold_back_only_while_there_are_many() {
+        let crowd = Crowd::default();
+        assert_eq!([8, 11, 100, 1].map(|waits| pause_among(&crowd, waits).as_millis()), [0, 300, 2000, 0]);
+    }
+
+    #[test]
+    fn a_reading_stands_for_its_own_host_and_not_for_long() {
+        let (crowd, then) = (Crowd::default(), Instant::now());
+        crowd.found_sound("m1", then, vec!["etcd".into()]);
+        assert_eq!(crowd.recent_signs("m1", then + READING_LASTS / 2).unwrap(), ["etcd"]);
+        assert!(crowd.recent_signs("m2", then).is_none());
+        assert!(crowd.recent_signs("m1", then + READING_LASTS).is_none());
+    }
+}
