@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Drives kubeadm over SSH, under `lab run`, with all that can be side by side: install.sh STAGED install|add
+# Drives kubeadm over SSH, under `lab run`, with all that can be side by side: install.sh STAGED install|add|prove
 set -euo pipefail
 staged=$1
 steps=$(<"$(dirname "$0")/on-host.sh")
@@ -17,6 +17,9 @@ if [[ $2 == add ]]; then
   prepare n3 node
   step n3 join node
   step m1 ready n3
+  exit
+elif [[ $2 == prove ]]; then
+  step m1 prove_on n3
   exit
 fi
 

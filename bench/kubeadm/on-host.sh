@@ -51,11 +51,18 @@ ready() {
   kubectl wait --timeout=3m --for=condition=Ready node "$@"
 }
 
+# look_up POD [OPTION...]
+look_up() {
+  kubectl run "$@" --image "$(</etc/kubeadm/proof-image)" --restart=Never -- \
+    sh -c 'until timeout 1 nslookup kubernetes.default.svc.cluster.local; do sleep 0.2; done'
+  kubectl wait --timeout=3m '--for=jsonpath={.status.phase}=Succeeded' "pod/$1"
+}
+
 prove() {
   ready "$@"
-  kubectl run proof --image "$(</etc/kubeadm/proof-image)" --restart=Never -- \
-    sh -c 'until timeout 1 nslookup kubernetes.default.svc.cluster.local; do sleep 0.2; done'
-  kubectl wait --timeout=3m '--for=jsonpath={.status.phase}=Succeeded' pod/proof
+  look_up proof
 }
+
+prove_on() { look_up "proof-$1" --overrides "{\"spec\": {\"nodeName\": \"$1\"}}"; }
 
 "$@"

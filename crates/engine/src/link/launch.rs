@@ -54,7 +54,9 @@ impl AgentProgram {
             "t=$(mktemp /usr/local/bin/.upshift-agent.XXXXXX) || { say unwritable; exit; }",
             "trap \"rm -f $t\" EXIT; trap exit HUP INT PIPE TERM",
             "chmod 700 $t; [ -x $t ] || { say noexec $(findmnt -no TARGET -T $t); exit; }",
-            &format!("say send $(uname -m); head -c {size} >$t && good $t || {{ say unwritable; exit; }}"),
+            "say send $(uname -m)",
+            &format!("dd of=$t bs=256K count={size} iflag=count_bytes,fullblock status=none"),
+            "good $t || { say unwritable; exit; }",
             "say ready; exec $t session --temporary",
         ]
         .join("; ")
