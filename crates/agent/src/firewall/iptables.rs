@@ -1,6 +1,7 @@
 //! Openings in a firewall that the site keeps with iptables or ufw.
 
-use super::{Observed, nftables};
+use super::Observed;
+use super::nftables::{self, Chain};
 use crate::{command, files};
 use anyhow::Result;
 use upshift_protocol::services::FirewallSettings;
@@ -8,8 +9,9 @@ use upshift_protocol::services::FirewallSettings;
 const HOOKS: [&str; 2] = ["INPUT", "FORWARD"];
 
 /// The filter table's rules. Asking for a table that is not in use would create it.
-fn rules() -> Option<String> {
-    let in_use = files::text("/proc/net/ip_tables_names").contains("filter") || nftables::holds_iptables();
+fn rules(chains: &[Chain]) -> Option<String> {
+    let in_use =
+        files::text("/proc/net/ip_tables_names").contains("filter") || nftables::holds_iptables(chains);
     in_use.then(|| command::run(&["iptables", "-w", "-S"]).ok())?
 }
 
@@ -18,7 +20,7 @@ fn jump(hook: &str) -> String {
 }
 
 pub fn apply(settings: &FirewallSettings) -> Result<()> {
-    match rules() {
+    match rules(&nftables::site_chains().unwrap_or_default()) {
         Some(rules) if settings.managed || rules.contains("UPSHIFT-") => {
             command::feed(&["iptables-restore", "-w", "--noflush"], &script(settings, &rules)).map(drop)
         }
@@ -74,8 +76,8 @@ pub fn remove_chains() -> Result<()> {
     Ok(())
 }
 
-pub fn observe(settings: &FirewallSettings) -> Observed {
-    let Some(rules) = rules() else { return Observed { filters_input: false, rules_loaded: true } };
+pub fn observe(settings: &FirewallSettings, chains: &[Chain]) -> Observed {
+    let Some(rules) = rules(chains) else { return Observed { filters_input: false, rules_loaded: true } };
     let drops =
         |rule: &str| rule == "-P INPUT DROP" || rule.contains("-j DROP") || rule.contains("-j REJECT");
     let leads = |hook: &&str| {

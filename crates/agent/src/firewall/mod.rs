@@ -33,9 +33,10 @@ pub fn remove() -> Result<()> {
 }
 
 pub fn observe() -> Observed {
-    let settings: FirewallSettings =
-        serde_json::from_str(&files::text(FIREWALL_SETTINGS)).unwrap_or_default();
-    let (nftables, iptables) = (nftables::observe(&settings), iptables::observe(&settings));
+    let settings: Option<FirewallSettings> = serde_json::from_str(&files::text(FIREWALL_SETTINGS)).ok();
+    let chains = nftables::site_chains().unwrap_or_default();
+    let nftables = nftables::observe(settings.as_ref(), &chains);
+    let iptables = iptables::observe(&settings.unwrap_or_default(), &chains);
     Observed {
         filters_input: nftables.filters_input || iptables.filters_input,
         rules_loaded: nftables.rules_loaded && iptables.rules_loaded,

@@ -11,7 +11,7 @@ use upshift_protocol::services::{Fence, FirewallSettings, Opening, Overlay};
 const MARK: &str = "upshift";
 
 /// A base chain of the site's on the input or forward hook.
-struct Chain {
+pub struct Chain {
     family: String,
     table: String,
     name: String,
@@ -28,7 +28,7 @@ fn list(what: &[&str], kind: &str) -> Result<Vec<Value>> {
         .collect())
 }
 
-fn site_chains() -> Result<Vec<Chain>> {
+pub fn site_chains() -> Result<Vec<Chain>> {
     let chain = |chain: Value| {
         let field = |name: &str| chain[name].as_str().unwrap_or_default().to_owned();
         let filters = field("type") == "filter" && ["input", "forward"].contains(&field("hook").as_str());
@@ -45,9 +45,8 @@ fn site_chains() -> Result<Vec<Chain>> {
 }
 
 /// Whether iptables keeps a filter table here.
-pub fn holds_iptables() -> bool {
-    site_chains()
-        .is_ok_and(|chains| chains.iter().any(|chain| chain.is_iptables() && chain.table == "filter"))
+pub fn holds_iptables(chains: &[Chain]) -> bool {
+    chains.iter().any(|chain| chain.is_iptables() && chain.table == "filter")
 }
 
 impl Chain {
@@ -168,18 +167,22 @@ pub fn remove_tables() -> Result<()> {
     command::feed(&["nft", "-f", "-"], &script.concat()).map(drop)
 }
 
-pub fn observe(settings: &FirewallSettings) -> Observed {
-    let chains = site_chains().unwrap_or_default();
+/// A host that has no settings yet has no rules to look for.
+pub fn observe(settings: Option<&FirewallSettings>, chains: &[Chain]) -> Observed {
     let drops = |chain: &Chain| {
         let table =
             command::run(&["nft", "-t", "list", "table", &chain.family, &chain.table]).unwrap_or_default();
         table.contains("drop") || table.contains("reject")
     };
-    let opened =
-        |chain: &Chain| chain.marked_rules().is_ok_and(|rules| rules.len() == chain.openings(settings).len());
+    let loaded = |settings| {
+        let opened = |chain: &Chain| {
+            chain.marked_rules().is_ok_and(|rules| rules.len() == chain.openings(settings).len())
+        };
+        command::run(&["nft", "list", "table", "inet", MARK]).is_ok()
+            && chains.iter().filter(|chain| chain.is_native()).all(opened)
+    };
     Observed {
         filters_input: chains.iter().filter(|chain| chain.input && !chain.is_iptables()).any(drops),
-        rules_loaded: command::run(&["nft", "list", "table", "inet", MARK]).is_ok()
-            && chains.iter().filter(|chain| chain.is_native()).all(opened),
+        rules_loaded: settings.is_some_and(loaded),
     }
 }
