@@ -70,17 +70,18 @@ impl Recipe {
         for (site, url) in self.mirrors.iter().map(|mirror| split_mirror(mirror)) {
             let fix = format!("Write URL or SITE=URL. The sites are {}.", SITES.join(", "));
             // Mirrors are shown in messages and passed to other programs, so this one is not quoted.
-            if url.contains('@') {
-                return Err(bad_setting("A mirror's URL may not hold a login").fix(fix));
+            if url.contains(['@', '?', '#']) {
+                return Err(
+                    bad_setting("A mirror's URL may not hold a login, a query or a fragment").fix(fix)
+                );
             }
             if let Some(site) =
                 site.filter(|site| !SITES.iter().any(|known| known.eq_ignore_ascii_case(site)))
             {
                 return Err(bad_setting(format!("Nothing is fetched from {site:?}")).fix(fix));
             }
-            let is_web =
-                |uri: Uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.query().is_none();
-            if url.contains('#') || !url.parse().is_ok_and(is_web) {
+            let is_web = |uri: Uri| matches!(uri.scheme_str(), Some("http" | "https"));
+            if !url.parse().is_ok_and(is_web) {
                 return Err(
                     bad_setting(format!("The mirror {url:?} is not a plain http or https URL")).fix(fix)
                 );

@@ -180,7 +180,7 @@ impl Run<'_> {
         }
         let recap = Recap::new(&plan, &outcome.steps, hosts.survey.facts().into_keys(), preflight);
         let finished = outcome.findings.is_empty();
-        let succeeded = finished && missed.is_empty();
+        let mut succeeded = finished && missed.is_empty();
         outcome.findings.extend(missed);
         if let Some(entered) = entered {
             let errors =
@@ -190,7 +190,11 @@ impl Run<'_> {
         self.sequel = plan.sequel.clone().filter(|_| finished);
         let ending = match finished {
             true if self.sequel.is_some() => String::new(),
-            true if succeeded => ending(&site, &plan)?,
+            true if succeeded => ending(&site, &plan).unwrap_or_else(|failure| {
+                succeeded = false;
+                outcome.findings.extend(failure.findings);
+                failure.text
+            }),
             true => format!("Done on every host that answered. When the others do, run:\n  {}", self.command),
             false => self.stopped(),
         };

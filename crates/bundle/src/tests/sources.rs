@@ -104,8 +104,14 @@ fn bad_settings_are_refused_without_showing_a_password() {
         let recipe = Recipe { kubernetes: Some(version.into()), ..sound.clone() };
         assert_eq!(recipe.validate().unwrap_err().id, "bundle-version-unknown");
     }
-    let mirrors =
-        ["127.0.0.1", "ftp://127.0.0.1", "quay.test=http://127.0.0.1", "http://me:hunter2@127.0.0.1"];
+    let mirrors = [
+        "127.0.0.1",
+        "ftp://127.0.0.1",
+        "quay.test=http://127.0.0.1",
+        "http://me:hunter2@127.0.0.1",
+        "http://127.0.0.1/?token=hunter2",
+        "http://127.0.0.1/#hunter2",
+    ];
     let recipes =
         mirrors.map(|mirror| Recipe { mirrors: vec![mirror.into()], ..sound.clone() }).into_iter().chain([
             Recipe { proxy: Some(Secret::new("gopher://me:hunter2@127.0.0.1")), ..sound.clone() },

@@ -95,11 +95,13 @@ impl<'a> Source<'a> {
         let link = fleet.link(self.host);
         let change = |change| if self.fresh { link.call(Request::Change(vec![change])) } else { Ok(()) };
         change(Change::Snapshot { path: self.path.clone(), keep: 1 })?;
-        let mut download = Download::start(link, &self.path)?;
-        let bytes = download.bytes;
-        let filled = draft.fill(&self.manifest, self.authority, &mut download, bytes);
+        let filled = Download::start(link, &self.path).and_then(|mut download| {
+            let bytes = download.bytes;
+            let filled = draft.fill(&self.manifest, self.authority, &mut download, bytes);
+            filled.map_err(|error| download.failure.unwrap_or_else(|| unwritable(&draft.path, &error)))
+        });
         let removed = change(Change::Remove { path: self.path.clone() });
-        filled.map_err(|error| download.failure.unwrap_or_else(|| unwritable(&draft.path, &error)))?;
+        filled?;
         draft.publish().and_then(|bytes| removed.map(|()| bytes))
     }
 }
