@@ -29,12 +29,11 @@ const CONTROL_PLANE_IMAGES: [&str; 3] = ["kube-apiserver", "kube-controller-mana
 type Images = fn(&Host) -> Vec<&'static str>;
 
 /// The parts that import images, in the order that they are needed, each with what it comes after.
-const IMAGE_PARTS: [(&str, &str, Images); 3] = [
+const IMAGE_PARTS: [(&str, &str, Images); 4] = [
     ("first images", "containerd", first_images),
     ("network images", "first images", |_| vec!["kube-proxy"]),
-    ("service images", "network images", |host| {
-        ["coredns"].into_iter().chain(host.node.iter().flat_map(applications::images)).collect()
-    }),
+    ("dns images", "network images", |_| vec!["coredns"]),
+    ("service images", "dns images", |host| host.node.iter().flat_map(applications::images).collect()),
 ];
 
 fn first_images(host: &Host) -> Vec<&'static str> {

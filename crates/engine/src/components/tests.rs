@@ -5,7 +5,8 @@ use crate::written::{Written, running};
 use crate::{AgentProgram, Plan, plan};
 use upshift_protocol::Change;
 
-const HOSTS: &str = "[lb]\nfront\n[masters]\nm1\n[nodes]\nm1\nn1\nn2\n";
+const HOSTS: &str =
+    "[lb]\nfront\n[masters]\nm1\n[nodes]\nm1\nn1\nn2 openshift_node_group_name=node-config-infra\n";
 
 fn planned(written: &Written) -> Plan {
     plan(&written.site(), &written.live, None, &AgentProgram::new(b"agent")).unwrap()
@@ -28,12 +29,12 @@ fn images_before(plan: &Plan, part: &str, on: &str, host: &str) -> Vec<String> {
 }
 
 #[test]
-fn no_pod_comes_to_a_node_before_its_image() {
+fn a_node_joins_and_dns_is_created_after_their_own_images_and_no_others() {
     let mut grown = Written::new(HOSTS).installed(&["front", "m1", "n1"]);
     grown.live.nodes = ["m1", "n1"].map(|name| (name.to_owned(), super::node::ready())).into();
     for plan in [planned(&Written::new(HOSTS)), planned(&grown)] {
         assert_eq!(images_before(&plan, "join", "n2", "n2"), ["kube-proxy", "pause"]);
-        assert!(images_before(&plan, "dns", "m1", "n2").contains(&"coredns".to_owned()));
+        assert_eq!(images_before(&plan, "dns", "m1", "n2"), ["coredns", "kube-proxy", "pause"]);
     }
 }
 

@@ -37,9 +37,10 @@ impl Crowd {
         guard(&self.sound).insert(host.to_owned(), (at, signs));
     }
 
+    /// While waits are few, each reads for itself, and so finds a fault sooner.
     pub fn recent_signs(&self, host: &str, now: Instant) -> Option<Vec<String>> {
-        let sound = guard(&self.sound);
-        sound.get(host).filter(|(at, _)| now - *at < READING_LASTS).map(|(_, signs)| signs.clone())
+        let (at, signs) = guard(&self.sound).get(host)?.clone();
+        (!self.pause().is_zero() && now - at < READING_LASTS).then_some(signs)
     }
 }
 
@@ -47,22 +48,25 @@ impl Crowd {
 mod tests {
     use super::*;
 
-    fn pause_among(crowd: &Crowd, waits: u32) -> Duration {
-        if waits == 0 { crowd.pause() } else { crowd.counting(|| pause_among(crowd, waits - 1)) }
+    fn among<T>(crowd: &Crowd, waits: u32, ask: impl FnOnce() -> T) -> T {
+        if waits == 0 { ask() } else { crowd.counting(|| among(crowd, waits - 1, ask)) }
     }
 
     #[test]
     fn waits_hold_back_only_while_there_are_many() {
         let crowd = Crowd::default();
-        assert_eq!([8, 11, 100, 1].map(|waits| pause_among(&crowd, waits).as_millis()), [0, 300, 2000, 0]);
+        let pauses = [8, 11, 100, 1].map(|waits| among(&crowd, waits, || crowd.pause().as_millis()));
+        assert_eq!(pauses, [0, 300, 2000, 0]);
     }
 
     #[test]
-    fn a_reading_stands_for_its_own_host_and_not_for_long() {
+    fn a_reading_stands_for_its_own_host_among_many_waits_and_not_for_long() {
         let (crowd, then) = (Crowd::default(), Instant::now());
         crowd.found_sound("m1", then, vec!["etcd".into()]);
-        assert_eq!(crowd.recent_signs("m1", then + READING_LASTS / 2).unwrap(), ["etcd"]);
-        assert!(crowd.recent_signs("m2", then).is_none());
-        assert!(crowd.recent_signs("m1", then + READING_LASTS).is_none());
+        let signs = |waits, host, age| among(&crowd, waits, || crowd.recent_signs(host, then + age));
+        assert_eq!(signs(20, "m1", READING_LASTS / 2).unwrap(), ["etcd"]);
+        assert!(signs(1, "m1", Duration::ZERO).is_none());
+        assert!(signs(20, "m2", Duration::ZERO).is_none());
+        assert!(signs(20, "m1", READING_LASTS).is_none());
     }
 }

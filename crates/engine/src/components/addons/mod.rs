@@ -77,7 +77,7 @@ pub fn plan_dns(planner: &mut Planner) {
     let mut step = planner.desire_in_cluster(Phase::Network, "dns", "Create CoreDNS");
     // Started before Services work on its node, it would stall on its first call to the API.
     step.needs(["upshift-network", super::cloud::INITIALISED].map(Need::Everywhere));
-    step.needs([Need::Everywhere("service images")]);
+    step.needs([Need::Everywhere("dns images")]);
     converge(planner, step, &dns::objects(planner.site));
 }
 

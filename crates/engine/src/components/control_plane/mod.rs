@@ -142,8 +142,8 @@ fn approver<'a>(planner: &mut Planner<'a>, master: &'a Machine<'a>) -> Result<()
 
 fn kubectl<'a>(planner: &mut Planner<'a>, master: &'a Machine<'a>) -> Result<(), Finding> {
     let mut step = planner.desire(master, Phase::ControlPlane, "kubectl", "Install kubectl");
-    // Nothing waits for it, so it stays out of the way of what does.
-    step.needs([Need::Here("service images")]);
+    // Only manifests wait for it, so it stays out of the way of what pods need.
+    step.needs([Need::Here("dns images")]);
     step.programs(Component::Kubectl, "/usr/local/bin");
     with_kubeconfig(&mut step, planner.site, "admin", &Request::client("kubernetes-admin", ADMINISTRATORS))?;
     let content = kubeconfig::on_host(&planner.site.api_url_for(master), &kubeconfig::credential("admin"));
