@@ -34,6 +34,8 @@ end_profile() {
     awk '$1 >= 5 && $2 != "swapper" { printf "%s %.2f, ", $2, $1 / 100 } END { print "" }' >&2
 }
 
+note() { tee -a "$work/times" <<<"$1" >&2; }
+
 # measure WORK VARIANT COMMAND...
 measure() {
   local began ended ticks bytes memory
@@ -42,13 +44,12 @@ measure() {
   "${@:3}" </dev/null &>"$work/output" || { cat "$work/output" >&2; exit 1; }
   ended=$EPOCHREALTIME ticks=$(($(busy_ticks) - ticks)) memory=$(<"$work/memory")
   bytes=$(($(sent_bytes) - bytes))
-  awk -v OFS='\t' "BEGIN { seconds = $ended - $began; busy = $ticks / $(getconf CLK_TCK)
-    print \"$1\", \"$2\", seconds, busy, $bytes / 2^20, $memory / 2^10, seconds - busy / $(nproc) }" |
-    tee -a "$work/times" >&2
+  note "$(awk -v OFS='\t' "BEGIN { seconds = $ended - $began; busy = $ticks / $(getconf CLK_TCK)
+    print \"$1\", \"$2\", seconds, busy, $bytes / 2^20, $memory / 2^10, seconds - busy / $(nproc) }")"
   [[ -z ${UPSHIFT_PROFILE:-} ]] || end_profile
 }
 
 summarise() {
   printf 'work\t%s\tmedian\tleast\tmost\tCPU-seconds\tMiB sent\tMiB held\tseconds over the CPU floor\n' "$1"
-  datamash --sort --round 1 --group 1,2 median 3 min 3 max 3 median 4 median 5 median 6 median 7 <"$work/times"
+  datamash --sort --narm --round 1 --group 1,2 median 3 min 3 max 3 median 4 median 5 median 6 median 7 <"$work/times"
 }
