@@ -5,7 +5,7 @@ use crate::layout::Host;
 use crate::network::Inside;
 use crate::place::Place;
 use crate::process::{self, Placeholder, SYSTEM_PATH};
-use crate::{FIRST_OWNER_ID, ID_COUNT, ROOT_ID, image, vm};
+use crate::{FIRST_OWNER_ID, ID_COUNT, ROOT_ID, vm};
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Write};
@@ -21,6 +21,8 @@ pub const USER: &str = include_str!("scripts/user.sh");
 /// Enough for several emulated machines on few cores.
 const BOOT_PATIENCE: Duration = Duration::from_secs(600);
 const HOST_KEY: &str = "upper/etc/ssh/ssh_host_ed25519_key";
+const HABITS_UNIT: &str = "[Service]\nExecStartPre=/bin/sh -eu /etc/upshift-lab-habits.sh\nTimeoutStartSec=10min\n";
+const ONCE_A_BOOT: &str = "mkdir /run/upshift-lab-habits 2>/dev/null || exit 0\n";
 
 pub struct Machine<'a> {
     pub host: &'a Host,
@@ -62,11 +64,24 @@ impl<'a> Machine<'a> {
             fs::write(self.disk.join(path), text)?;
             hand_over(path, 0o644)?;
         }
+        if let Some(habits) = self.host.like.habits() {
+            fs::create_dir_all(self.disk.join("upper/etc/systemd/system/ssh.service.d"))?;
+            for (path, text) in [
+                ("upper/etc/upshift-lab-habits.sh", format!("{ONCE_A_BOOT}{habits}")),
+                ("upper/etc/systemd/system/ssh.service.d/habits.conf", HABITS_UNIT.to_owned()),
+            ] {
+                fs::write(self.disk.join(path), text)?;
+                hand_over(path, 0o644)?;
+            }
+            for dir in ["", "/system", "/system/ssh.service.d"] {
+                hand_over(&format!("upper/etc/systemd{dir}"), 0o755)?;
+            }
+        }
         hand_over(HOST_KEY, 0o600)?;
         hand_over(&format!("{HOST_KEY}.pub"), 0o644)?;
         ["upper/etc/ssh", "upper/etc", "upper", ""].into_iter().try_for_each(|dir| hand_over(dir, 0o755))?;
         if let Some(settings) = &self.host.vm {
-            vm::make_disks(&self.disk, &image::vm_path(image), self.host, settings, resolver)?;
+            vm::make_disks(&self.disk, image, self.host, settings, resolver)?;
         }
         Ok(host_key)
     }
@@ -78,7 +93,7 @@ impl<'a> Machine<'a> {
             network.tap(self.host)?;
             let mut qemu = self.cgroup.command();
             qemu.args(["setsid", "--fork"]);
-            vm::add_qemu(&mut qemu, &self.disk, &image::vm_path(image), self.host, settings);
+            vm::add_qemu(&mut qemu, &self.disk, image, self.host, settings);
             process::run_logged(&mut qemu, &self.log)?;
         } else {
             self.start_in_namespaces(network, image, gateway)?;

@@ -1,5 +1,7 @@
-//! The Debian tree that light hosts share, and the disk of virtual machines, built once for each recipe.
+//! The Debian trees that light hosts share, and the disks of virtual machines, built once for each recipe.
 
+use crate::kind::Kind;
+use crate::layout::Host;
 use crate::{ROOT_ID, process};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
@@ -10,39 +12,65 @@ use std::process::Command;
 use walkdir::WalkDir;
 
 const RECIPE: &str = include_str!("scripts/image.sh");
-const VM_RECIPE: &str = include_str!("scripts/vm-image.sh");
+const VM_ENDING: &str = include_str!("scripts/vm-disk.sh");
+/// A lab of format 1 finds its virtual machines' kernel by this text's digest: see [`vm_path`].
+const PLAIN_VM_RECIPE: &str = include_str!("scripts/vm-image.sh");
 
 /// Holds `root/` and `apt/` once it exists. The mirror is no part of the name: all serve the same Debian.
-pub fn path(cache: &Path) -> PathBuf {
-    let digest = Sha256::digest(format!("{ROOT_ID} {} {RECIPE}", std::env::consts::ARCH));
-    cache.join(format!("image-{}", hex::encode(&digest[..8])))
+pub fn path(cache: &Path, kind: Kind) -> PathBuf {
+    let text = format!("{ROOT_ID} {} {RECIPE} {}", std::env::consts::ARCH, kind.variant().script);
+    cache.join(format!("image-{}", hex::encode(&Sha256::digest(text)[..8])))
 }
 
-pub fn ensure(cache: &Path, mirror: &str, progress: &dyn Fn(&str)) -> Result<()> {
-    let image = path(cache);
-    if !image.exists() {
-        progress("Building the test hosts' Debian image; later labs reuse it");
+/// What the host boots from. For a virtual machine, it holds `disk`, `vmlinuz` and `initrd.img`.
+pub fn path_for(cache: &Path, host: &Host) -> PathBuf {
+    let tree = path(cache, host.like);
+    match host.vm {
+        None => tree,
+        Some(_) if is_plain(host.like) => vm_path(&tree),
+        Some(_) => beside(&tree, VM_ENDING),
     }
-    let build = |dir: &Path| {
-        process::run(&mut builder(RECIPE, dir, mirror))?;
-        shift_ids(&dir.join("root"))
-    };
-    fill_once(&image, build)
-        .context("cannot build the test hosts' image, which needs a Debian mirror (--debian-mirror)")
 }
 
-/// Holds `disk`, `vmlinuz` and `initrd.img` once it exists. It lies beside the image that it goes with.
+/// The disk that goes with the plain tree `image`.
 pub fn vm_path(image: &Path) -> PathBuf {
-    let digest = Sha256::digest(format!("{} {VM_RECIPE}", image.display()));
+    beside(image, PLAIN_VM_RECIPE)
+}
+
+fn beside(image: &Path, recipe: &str) -> PathBuf {
+    let digest = Sha256::digest(format!("{} {recipe}", image.display()));
     image.with_file_name(format!("vm-{}", hex::encode(&digest[..8])))
 }
 
-pub fn ensure_vm(image: &Path, mirror: &str, progress: &dyn Fn(&str)) -> Result<()> {
+pub fn is_plain(kind: Kind) -> bool {
+    kind.variant() == Kind::Plain.variant()
+}
+
+pub fn ensure_tree(cache: &Path, kind: Kind, mirror: &str, progress: &dyn Fn(&str)) -> Result<()> {
     let build = |dir: &Path| {
-        progress("Building the virtual machines' disk; later labs reuse it");
-        process::run(builder(VM_RECIPE, dir, mirror).env("IMAGE", image.join("root")))
+        progress(&format!("Building the image of {kind} test hosts; later labs reuse it"));
+        process::run(builder(RECIPE, dir, mirror).arg(kind.variant().script))?;
+        shift_ids(&dir.join("root"))
     };
-    fill_once(&vm_path(image), build)
+    fill_once(&path(cache, kind), build)
+        .context("cannot build the test hosts' image, which needs a Debian mirror (--debian-mirror)")
+}
+
+/// The plain tree must exist already.
+pub fn ensure_for(cache: &Path, host: &Host, mirror: &str, progress: &dyn Fn(&str)) -> Result<()> {
+    if host.vm.is_none() {
+        return ensure_tree(cache, host.like, mirror, progress);
+    }
+    let build = |dir: &Path| {
+        progress(&format!("Building the disk of {} virtual machines; later labs reuse it", host.like));
+        match is_plain(host.like) {
+            true => process::run(
+                builder(PLAIN_VM_RECIPE, dir, mirror).env("IMAGE", path(cache, Kind::Plain).join("root")),
+            ),
+            false => process::run(builder(RECIPE, dir, mirror).args([host.like.variant().script, VM_ENDING])),
+        }
+    };
+    fill_once(&path_for(cache, host), build)
         .context("cannot build the virtual machines' disk, which needs a Debian mirror (--debian-mirror)")
 }
 
@@ -99,6 +127,11 @@ fn shift_ids(root: &Path) -> Result<()> {
 mod tests {
     use super::*;
     use std::sync::atomic::{AtomicUsize, Ordering};
+
+    #[test]
+    fn a_lab_of_format_1_still_finds_its_kernel() {
+        assert_eq!(vm_path(Path::new("/cache/image-0")), Path::new("/cache/vm-7f257f7323ccc1e6"));
+    }
 
     #[test]
     fn an_entry_is_filled_once_and_never_from_the_remains_of_a_crash() {

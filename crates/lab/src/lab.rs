@@ -2,6 +2,7 @@
 
 use crate::error::Error;
 use crate::host::{self, Machine};
+use crate::kind::Kind;
 use crate::layout::{Host, Layout};
 use crate::place::Place;
 use crate::record::Record;
@@ -47,9 +48,10 @@ impl Lab {
     pub fn up(dir: &Path, spec: &Spec, setup: &Setup) -> Result<(Self, Vec<Finding>), Error> {
         let (layout, warnings) = Layout::of(spec).map_err(Error::BadInput)?;
         let cache = std::path::absolute(&setup.cache).context("cannot find the cache")?;
-        let image = image::path(&cache);
+        let images = layout.hosts.iter().map(|host| image::path_for(&cache, host));
+        let is_built = images.chain([image::path(&cache, Kind::Plain)]).all(|image| image.exists());
         let mut lacks = machine::check_machine();
-        lacks.extend(machine::missing("mmdebstrap", "mmdebstrap").filter(|_| !image.exists()));
+        lacks.extend(machine::missing("mmdebstrap", "mmdebstrap").filter(|_| !is_built));
         if layout.has_vms() {
             lacks.extend(vm::lacks());
         }
@@ -61,7 +63,7 @@ impl Lab {
         let programs = setup.programs.iter().map(|(name, _)| Path::new("bin").join(name));
         let record = Record::new(
             &place,
-            image,
+            &cache,
             layout,
             programs.chain(setup.files.iter().map(PathBuf::from)).collect(),
         )?;
@@ -83,9 +85,9 @@ impl Lab {
         let layout = &record.layout;
         record.save(place)?;
         record.make_dir()?;
-        image::ensure(cache, setup.debian_mirror, setup.progress)?;
-        if layout.has_vms() {
-            image::ensure_vm(&record.image, setup.debian_mirror, setup.progress)?;
+        image::ensure_tree(cache, Kind::Plain, setup.debian_mirror, setup.progress)?;
+        for host in &layout.hosts {
+            image::ensure_for(cache, host, setup.debian_mirror, setup.progress)?;
         }
 
         (setup.progress)(&format!("Booting {} test host(s)", layout.hosts.len()));
@@ -102,9 +104,9 @@ impl Lab {
         let (gateway, images) = (layout.gateway.addr(), setup.images.as_ref());
         let host_keys = network::enter(place, |inside| {
             let boot = |host| {
-                let machine = Machine::new(place, host);
-                let key = machine.make_disk(&record.image, gateway, &login_key);
-                key.and_then(|key| machine.boot(inside, &record.image, gateway).map(|()| key))
+                let (machine, image) = (Machine::new(place, host), record.image_of(host));
+                let key = machine.make_disk(&image, gateway, &login_key);
+                key.and_then(|key| machine.boot(inside, &image, gateway).map(|()| key))
                     .with_context(|| format!("cannot boot {}", host.name))
             };
             thread::scope(|scope| {
@@ -217,7 +219,7 @@ impl Lab {
         let booted = network::enter(&self.place, |inside| {
             // A host that shut itself down has left its cgroup behind.
             machine.cut_power(inside)?;
-            machine.boot(inside, &self.record.image, self.record.layout.gateway.addr())
+            machine.boot(inside, &self.record.image_of(machine.host), self.record.layout.gateway.addr())
         });
         Ok(booted.with_context(|| format!("cannot boot {host}"))?)
     }

@@ -1,5 +1,6 @@
 //! Decides every name and address of a lab. Pure.
 
+use crate::kind::Kind;
 use crate::spec::{HostSpec, Spec, VirtualMachine};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub struct Host {
     /// The bridge's end of the host's link, as seen on the lab's network.
     pub link: String,
     pub vm: Option<VirtualMachine>,
+    #[serde(default)]
+    pub like: Kind,
     pub(crate) index: u16,
 }
 
@@ -86,7 +89,8 @@ impl Layout {
                 }
             }
             let (name, user, link) = (wanted.name.clone(), user(wanted)?, format!("lab{index}"));
-            hosts.push(Host { name, hostname, addresses, dns_names, user, link, vm: vm(wanted)?, index });
+            let (vm, like) = (vm(wanted)?, wanted.like);
+            hosts.push(Host { name, hostname, addresses, dns_names, user, link, vm, like, index });
         }
         Ok((Self { gateway: at(1), hosts }, warnings))
     }

@@ -13,6 +13,7 @@ mod error;
 mod front;
 mod host;
 mod image;
+mod kind;
 mod lab;
 mod layout;
 mod machine;
@@ -25,6 +26,7 @@ mod spec;
 mod vm;
 
 pub use error::Error;
+pub use kind::Kind;
 pub use lab::{Lab, Setup};
 pub use layout::Host;
 pub use machine::check_machine;

@@ -2,24 +2,31 @@
 
 use crate::error::Error;
 use crate::front::{self, MARKER, ignore_missing};
-use crate::layout::Layout;
+use crate::image;
+use crate::kind::Kind;
+use crate::layout::{Host, Layout};
 use crate::place::{Place, STATES};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
 use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use upshift_findings::Finding;
 
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 const FILE: &str = "lab.json";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
     version: u64,
     dir: PathBuf,
+    /// The plain tree, from which the lab's services run.
     pub image: PathBuf,
+    /// What each host boots from, by its name. Format 1 has none, since all its hosts are plain.
+    #[serde(default)]
+    host_images: BTreeMap<String, PathBuf>,
     pub layout: Layout,
     /// The lab's files in `dir`, the marker last.
     files: Vec<PathBuf>,
@@ -33,7 +40,7 @@ impl Record {
     /// Refuses a directory that holds a lab, or a file with a name that the lab needs.
     pub fn new(
         place: &Place,
-        image: PathBuf,
+        cache: &Path,
         layout: Layout,
         callers_files: Vec<PathBuf>,
     ) -> Result<Self, Error> {
@@ -50,7 +57,22 @@ impl Record {
             return Err(Error::refused(finding.fix("Move it, or give the lab an empty directory.")));
         }
         let dirs = bin.ancestors().take_while(|dir| !dir.exists()).map(Path::to_owned).collect();
-        Ok(Self { version: FORMAT, dir: place.dir.clone(), image, layout, files, dirs, complete: false })
+        let host_images = layout.hosts.iter().map(|host| (host.name.clone(), image::path_for(cache, host)));
+        Ok(Self {
+            version: FORMAT,
+            dir: place.dir.clone(),
+            image: image::path(cache, Kind::Plain),
+            host_images: host_images.collect(),
+            layout,
+            files,
+            dirs,
+            complete: false,
+        })
+    }
+
+    pub fn image_of(&self, host: &Host) -> PathBuf {
+        let of_format_1 = || if host.vm.is_some() { image::vm_path(&self.image) } else { self.image.clone() };
+        self.host_images.get(&host.name).cloned().unwrap_or_else(of_format_1)
     }
 
     /// Takes the directory. Of two that try at once, one is refused.
@@ -122,9 +144,24 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_hosts_of_format_1_are_plain_and_boot_from_its_one_image() {
+        let state = tempfile::tempdir().unwrap();
+        let host = r#"{"name": "a", "hostname": "a", "addresses": ["10.77.0.10/22"], "dns_names": ["a"],
+            "user": "root", "link": "lab0", "vm": null, "index": 0}"#;
+        let text = format!(
+            r#"{{"version": 1, "dir": "/lab", "image": "/cache/image-0", "files": [], "dirs": [], "complete": true,
+            "layout": {{"gateway": "10.77.0.1/22", "hosts": [{host}]}}}}"#
+        );
+        fs::write(state.path().join(FILE), text).unwrap();
+        let record = Record::load(state.path()).unwrap().unwrap();
+        let host = &record.layout.hosts[0];
+        assert_eq!((host.like, record.image_of(host)), (Kind::Plain, "/cache/image-0".into()));
+    }
+
+    #[test]
     fn a_newer_format_is_refused() {
         let state = tempfile::tempdir().unwrap();
-        fs::write(state.path().join(FILE), r#"{"version": 2}"#).unwrap();
+        fs::write(state.path().join(FILE), r#"{"version": 3}"#).unwrap();
         assert!(matches!(Record::load(state.path()), Err(Error::Refused(why)) if why[0].id == "lab-too-new"));
     }
 }

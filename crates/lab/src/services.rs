@@ -1,11 +1,13 @@
 //! What answers at the gateway's address: DNS, the image registry and the apt repository.
 
+use crate::kind::Kind;
 use crate::layout::Layout;
 use crate::network::Inside;
 use crate::place::Place;
 use crate::{SERVICE_ID, image, process};
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
+use std::collections::BTreeMap;
 use std::fs;
 use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
@@ -53,8 +55,13 @@ pub fn start(
     let log = dir.with_extension("log");
     let mut command = cgroup.command();
     command.args(["setsid", "--wait", "unshare", "--mount", "sh", "-c", SCRIPT, "services.sh"]);
-    command.arg(image::path(cache)).arg(&dir).arg(stored.join("storage"));
-    process::run_logged(command.args([address.to_string(), SERVICE_ID.to_string()]), &log)?;
+    command.arg(image::path(cache, Kind::Plain)).arg(&dir).arg(stored.join("storage"));
+    command.args([address.to_string(), SERVICE_ID.to_string()]);
+    let unusual = layout.hosts.iter().filter(|host| !image::is_plain(host.like));
+    for (name, image) in BTreeMap::from_iter(unusual.map(|h| (h.like.variant().name, image::path_for(cache, h)))) {
+        command.arg(name).arg(image);
+    }
+    process::run_logged(&mut command, &log)?;
     process::wait_for("DNS, the registry and the apt repository", Duration::from_secs(120), || {
         ensure!(cgroup.pids().len() >= PORTS.len(), "one of them stopped\n{}", process::log_tail(&log));
         Ok(PORTS.iter().all(|port| TcpStream::connect((address, *port)).is_ok()))

@@ -1,5 +1,6 @@
 //! What a lab is asked for.
 
+use crate::kind::Kind;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use std::net::Ipv4Addr;
@@ -25,6 +26,7 @@ pub struct HostSpec {
     pub user: Option<String>,
     /// `None` for a light host, which shares this machine's kernel.
     pub vm: Option<VirtualMachine>,
+    pub like: Kind,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -72,6 +72,9 @@ pub fn make_disks(
         {
             let (source, name) = (entry.path().display(), entry.file_name().display());
             script += &format!("cd /{}\nwrite {source} {name}\n", parent.display());
+            if host.like.has_selinux() {
+                script += &format!("ea_set {name} security.selinux system_u:object_r:etc_t:s0\n");
+            }
         }
     }
     process::feed(process::command("debugfs").args(["-w", "-f", "-"]).arg(disk), &script)
@@ -105,7 +108,9 @@ pub fn add_qemu(command: &mut Command, dir: &Path, image: &Path, host: &Host, vm
     command.arg("-kernel").arg(image.join("vmlinuz")).arg("-initrd").arg(image.join("initrd.img"));
     // With addresses at random, QEMU would translate each program anew whenever it is run.
     let faster = "mitigations=off norandmaps preempt=none init_on_alloc=0 cryptomgr.notests=1";
-    command.args(["-append", &format!("root=/dev/vda rw console=ttyS0 net.ifnames=0 quiet {faster}")]);
+    let security = if host.like.has_selinux() { " security=selinux" } else { "" };
+    let arguments = format!("root=/dev/vda rw console=ttyS0 net.ifnames=0 quiet {faster}{security}");
+    command.args(["-append", &arguments]);
 }
 
 /// A command line that runs its arguments as the machine's root.

@@ -1,11 +1,12 @@
 #!/bin/sh
 # Starts the lab's resolver, image registry and apt repository: the image's own programs, confined to
 # the image and run by an unprivileged user. Runs on the lab's network, in a mount namespace of its own.
-#   services.sh IMAGE STATE STORED_IMAGES ADDRESS USER_ID
+#   services.sh IMAGE STATE STORED_IMAGES ADDRESS USER_ID [VARIANT ITS_IMAGE]...
 set -eu
 umask 022
 image=$1 state=$2 stored=$3 address=$4 user=$5
 root=$state/root
+shift 5
 
 cd "$state"
 mkdir root lower upper work
@@ -14,6 +15,12 @@ mount -n --bind -o ro "$image/root" root
 mount -n -t tmpfs -o mode=755 tmpfs root/srv
 mkdir root/srv/apt root/srv/registry
 mount -n --bind -o ro "$image/apt" root/srv/apt
+mount -n -t tmpfs -o mode=755 tmpfs root/srv/apt/like
+while [ $# != 0 ]; do
+  mkdir "root/srv/apt/like/$1"
+  mount -n --bind -o ro "$2/apt" "root/srv/apt/like/$1"
+  shift 2
+done
 [ ! -d "$stored" ] || mount -n --bind -o ro "$stored" lower
 mount -n -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,volatile overlay root/srv/registry
 mount -n -t tmpfs -o mode=755 tmpfs root/dev

@@ -173,7 +173,7 @@ fn describe(Started { lab, inventory, findings }: Started) -> Report {
     );
     let hosts = lab.hosts().iter().map(|host| {
         let addresses: Vec<_> = host.addresses.iter().map(|address| address.addr()).collect();
-        json!({"name": host.name, "hostname": host.hostname, "addresses": addresses, "user": host.user, "link": host.link, "vm": host.vm.is_some()})
+        json!({"name": host.name, "hostname": host.hostname, "addresses": addresses, "user": host.user, "link": host.link, "vm": host.vm.is_some(), "like": host.like})
     });
     let mut report = Report::new(Exit::Done, upshift_findings::merge(findings)).text(text);
     report.changed = 1;

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::net::{IpAddr, Ipv4Addr};
 use upshift_findings::{Finding, Severity};
 use upshift_inventory::{Host, Inventory, Value};
-use upshift_lab::{HostSpec, Spec, VirtualMachine};
+use upshift_lab::{HostSpec, Kind, Spec, VirtualMachine};
 
 const RANGES: [(&str, &str); 2] =
     [("osm_cluster_network_cidr", "10.128.0.0/14"), ("openshift_portal_net", "172.30.0.0/16")];
@@ -107,18 +107,35 @@ fn host_spec(reader: &Reader, host: &Host) -> HostSpec {
             .collect(),
         user: user.or_else(|| reader.inventory.config().remote_user.clone()),
         vm: None,
+        like: Kind::default(),
     }
+}
+
+/// The hosts that the pattern of a flag matches, each with its part of `spec`.
+fn matching<'a, 's>(
+    reader: &Reader<'a>,
+    spec: &'s mut Spec,
+    flag: &str,
+    pattern: &str,
+) -> Result<Vec<(&'a Host, &'s mut HostSpec)>, Finding> {
+    let chosen = reader.inventory.select(pattern)?;
+    if chosen.is_empty() {
+        let finding = Finding::error("lab-unknown-host", format!("{flag} {pattern} matches no host"));
+        return Err(finding.fix("Name hosts or groups of the inventory, as for --limit."));
+    }
+    let pair = |wanted: &'s mut HostSpec| Some((*chosen.iter().find(|host| host.name() == wanted.name)?, wanted));
+    Ok(spec.hosts.iter_mut().filter_map(pair).collect())
+}
+
+pub fn make_like(reader: &Reader, spec: &mut Spec, pattern: &str, kind: Kind) -> Result<(), Finding> {
+    matching(reader, spec, "--like", pattern)?.into_iter().for_each(|(_, wanted)| wanted.like = kind);
+    Ok(())
 }
 
 /// Each gets an empty disk for each of its `glusterfs_devices`.
 pub fn make_virtual(reader: &Reader, spec: &mut Spec, pattern: &str) -> Result<(), Finding> {
-    let (chosen, masters) = (reader.inventory.select(pattern)?, reader.inventory.hosts_in("masters"));
-    if chosen.is_empty() {
-        let finding = Finding::error("lab-unknown-host", format!("--vm {pattern} matches no host"));
-        return Err(finding.fix("Name hosts or groups of the inventory, as for --limit."));
-    }
-    for wanted in &mut spec.hosts {
-        let Some(host) = chosen.iter().find(|host| host.name() == wanted.name) else { continue };
+    let masters = reader.inventory.hosts_in("masters");
+    for (host, wanted) in matching(reader, spec, "--vm", pattern)? {
         let is_master = masters.iter().any(|master| master.name() == host.name());
         let (cpus, memory_mib) = if is_master { (2, 4096) } else { (1, 2048) };
         let disks = reader.value(host, "glusterfs_devices").map(|value| upshift_cluster::devices_in(&value));

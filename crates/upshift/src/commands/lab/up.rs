@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use upshift_bundle::{Arch, Bundle, Destination, Origin, Recipe};
 use upshift_findings::Finding;
 use upshift_inventory::Inventory;
-use upshift_lab::{Images, Lab, Setup};
+use upshift_lab::{Images, Kind, Lab, Setup};
 
 pub const KUBECONFIG: &str = "kubeconfig";
 const INVENTORY: &str = "inventory";
@@ -27,6 +27,15 @@ pub struct LabArgs {
     /// Make the hosts that match this pattern virtual machines, with a kernel and disks of their own
     #[arg(long, value_name = "PATTERN")]
     pub vm: Option<String>,
+    /// Make the hosts, or those that match PATTERN, like debian-12, debian-13, ubuntu, ubuntu-ufw, rhel,
+    /// rhel-fapolicyd or hardened; repeatable, and the last that fits wins [default: plain]
+    #[arg(long, value_name = "[PATTERN=]NAME", value_parser = likeness)]
+    pub like: Vec<(String, Kind)>,
+}
+
+fn likeness(text: &str) -> Result<(String, Kind), String> {
+    let (pattern, name) = text.rsplit_once('=').unwrap_or(("all", text));
+    Ok((pattern.to_owned(), name.parse()?))
 }
 
 pub struct Started {
@@ -50,6 +59,9 @@ pub fn up(inventory: &Inventory, dir: &Path, args: &LabArgs, output: &Output) ->
     let mut spec = spec::of(&reader);
     if let Some(pattern) = &args.vm {
         spec::make_virtual(&reader, &mut spec, pattern).map_err(Report::bad_input)?;
+    }
+    for (pattern, kind) in &args.like {
+        spec::make_like(&reader, &mut spec, pattern, *kind).map_err(Report::bad_input)?;
     }
     let recipe = recipe(&reader)?;
     let bundle = match args.bundle.clone().or_else(|| reader.shared("upshift_bundle").map(expand_home)) {
