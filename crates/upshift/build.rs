@@ -1,14 +1,29 @@
 //! Builds the agent as a static program, so that upshift carries it wherever it is installed.
 
 use std::env;
-use std::path::PathBuf;
-use std::process::Command;
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// Names an agent that was built for the other architecture, as `scripts/build-other-agent` does.
+const OTHER_AGENT: &str = "UPSHIFT_OTHER_AGENT";
+/// Earlier ones load even the modules for `/etc/hosts` and DNS from the host.
+const OLDEST_GLIBC: [u32; 2] = [2, 34];
+
+fn main() -> ExitCode {
+    let Err(error) = build() else { return ExitCode::SUCCESS };
+    println!("cargo::error={error}");
+    ExitCode::FAILURE
+}
+
+fn build() -> Result<(), Box<dyn Error>> {
     for input in ["../agent", "../protocol", "../findings", "../../Cargo.toml", "../../Cargo.lock"] {
         println!("cargo::rerun-if-changed={input}");
     }
     let (target, out) = (env::var("TARGET")?, PathBuf::from(env::var("OUT_DIR")?));
+    if target == env::var("HOST")? {
+        check_libc(&target)?;
+    }
     // Beside the profiles' directories: this build holds the lock on its own, and all of them share the agent.
     let directory =
         out.ancestors().nth(4).ok_or("OUT_DIR is not inside a target directory")?.join("for-hosts");
@@ -25,5 +40,43 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Err("the agent did not build".into());
     }
     std::fs::copy(directory.join(target).join("agent/upshift-agent"), out.join("agent"))?;
+
+    println!("cargo::rerun-if-env-changed={OTHER_AGENT}");
+    let other = match env::var(OTHER_AGENT) {
+        Ok(path) => {
+            println!("cargo::rerun-if-changed={path}");
+            std::fs::read(&path).map_err(|error| format!("{OTHER_AGENT} names {path}: {error}"))?
+        }
+        Err(_) => Vec::new(),
+    };
+    Ok(std::fs::write(out.join("other-agent"), other)?)
+}
+
+fn check_libc(target: &str) -> Result<(), Box<dyn Error>> {
+    if !target.ends_with("-linux-gnu") {
+        return Err(format!("upshift is built on Linux with glibc, not on {target}").into());
+    }
+    let said = |program: &str, argument: &str| -> Result<String, String> {
+        let output = Command::new(program).arg(argument).output();
+        let output = output.map_err(|error| format!("building upshift needs {program}: {error}"))?;
+        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    };
+    // The compiler repeats a name that it cannot find.
+    let linker = env::var("RUSTC_LINKER").unwrap_or_else(|_| "cc".to_owned());
+    if !Path::new(&said(&linker, "-print-file-name=libc.a")?).is_absolute() {
+        return Err(
+            "upshift's agent is linked statically, and this machine has no libc.a. Install glibc-static \
+            (RHEL family: dnf --enablerepo=crb install glibc-static) or libc6-dev (Debian, Ubuntu)."
+                .into(),
+        );
+    }
+    let glibc = said("getconf", "GNU_LIBC_VERSION")?;
+    let numbers: Vec<u32> = glibc.split([' ', '.']).filter_map(|part| part.parse().ok()).collect();
+    if numbers.as_slice() < OLDEST_GLIBC.as_slice() {
+        return Err(format!(
+            "upshift's agent needs glibc 2.34 or later to build, and this machine has {glibc}"
+        )
+        .into());
+    }
     Ok(())
 }

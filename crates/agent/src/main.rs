@@ -8,7 +8,9 @@ mod firewall;
 mod history;
 mod http;
 mod ledger;
+mod light_runtime;
 mod lock;
+mod names;
 mod packages;
 mod probe;
 mod restore;
@@ -25,8 +27,10 @@ mod upload;
 mod wait;
 
 use anyhow::{Result, anyhow};
+use services::host_nft;
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -34,8 +38,14 @@ use std::time::Duration;
 fn main() -> ExitCode {
     // Whatever the login's mask, services must be able to enter the directories that are made for them.
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match run(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+    let words: Vec<String> = std::env::args().collect();
+    let outcome = names::use_built_in_sources().and_then(|()| {
+        match &Vec::from_iter(words.iter().map(String::as_str))[..] {
+            [name, arguments @ ..] if Path::new(name).ends_with(host_nft::NAME) => host_nft::run(arguments),
+            [_, arguments @ ..] | arguments @ [] => run(arguments),
+        }
+    });
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             log(format!("fatal: {error:#}"));
@@ -52,6 +62,8 @@ fn run(arguments: &[&str]) -> Result<()> {
             session::serve()
         }
         ["firewall"] => firewall::apply(),
+        ["firewall", "keep"] => firewall::keep(),
+        ["light-runtime", arguments @ ..] => light_runtime::run(arguments),
         ["network"] => services::network::run(),
         ["approver"] => services::approver::run(),
         ["snapshot"] => snapshots::scheduled(),
@@ -64,7 +76,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["gluster", "serves"] => storage::gluster::serves(),
         ["gluster", "unused", disk] => storage::gluster::clear_unused(disk),
         ["gluster", "whole"] => storage::gluster::is_whole(),
-        ["tidy-proxy-rules"] => services::proxy_rules::tidy(),
+        ["tidy-proxy-rules"] => host_nft::put_on_path().and_then(|()| services::proxy_rules::tidy()),
         ["proof-server"] => services::proof::server(),
         ["proof-client", service] => services::proof::client(service),
         _ => Err(anyhow!("this program is started by upshift and by its systemd units")),

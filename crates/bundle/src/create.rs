@@ -14,7 +14,7 @@ use upshift_findings::Finding;
 /// Makes a bundle at `dir`, which must be absent, empty or an older bundle. A failure leaves `dir` as it was.
 pub fn create(recipe: &Recipe, dir: impl AsRef<Path>, progress: Progress) -> Result<Bundle, Finding> {
     create_by(recipe, dir.as_ref(), |scratch, staging| match recipe.origin {
-        Origin::Upstream => upstream::gather(recipe, upstream::CHECKSUMS, scratch, staging, progress),
+        Origin::Upstream => upstream::gather(recipe, recipe.minor()?, staging, progress),
         Origin::Packages => packages::gather(recipe, scratch, staging, progress),
     })
 }
@@ -88,11 +88,15 @@ pub fn cache_dir() -> PathBuf {
 /// Ends in a hash of the pins, so that a release with other pins makes its own bundle.
 fn cache_name(recipe: &Recipe) -> Result<String, Finding> {
     let pins = match recipe.origin {
-        Origin::Upstream => upstream::fingerprint(),
-        Origin::Packages => packages::fingerprint(),
+        Origin::Upstream => upstream::fingerprint(recipe.minor()?),
+        Origin::Packages => packages::fingerprint(recipe)?,
     };
     let hash = digest::hex_of(format!("{FORMAT} {pins} {} {}", recipe.router, recipe.registry).as_bytes());
-    Ok(format!("{}-{}-{}-{}", recipe.origin, recipe.kubernetes_version()?, recipe.arch, &hash[..8]))
+    let release = match recipe.programs {
+        Some(_) => "programs".to_owned(),
+        None => recipe.kubernetes_version()?.to_string(),
+    };
+    Ok(format!("{}-{release}-{}-{}", recipe.origin, recipe.arch, &hash[..8]))
 }
 
 fn work_prefix(dir: &Path) -> String {

@@ -1,15 +1,20 @@
 //! The HTTP client's settings, and retries.
 
+use crate::Progress;
 use crate::recipe::bad_setting;
+use std::io::ErrorKind;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use upshift_findings::{Finding, Secret};
 use ureq::config::RedirectAuthHeaders;
 use ureq::http::{StatusCode, Uri};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::{Agent, Proxy};
 
-const ATTEMPTS: u32 = 3;
+const ATTEMPTS: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// A server that asks for more is not waited for.
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 const CONNECT: Duration = Duration::from_secs(20);
 const SILENCE: Duration = Duration::from_secs(120);
 
@@ -18,25 +23,42 @@ const SILENCE: Duration = Duration::from_secs(120);
 pub enum Fault {
     /// Another try may work.
     Passing(String),
+    /// The server asks for a pause, of this length if it names one.
+    Busy(String, Option<Duration>),
     Lasting(String),
+    Absent(String),
     Denied(String),
     /// Other bytes came than were asked for.
     Mismatch(String),
+    /// This machine cannot store them.
+    Unwritable(String),
 }
 
 impl Fault {
-    pub fn of_status(status: StatusCode, detail: &str) -> Self {
+    pub fn of_status(status: StatusCode, retry_after: Option<Duration>, detail: &str) -> Self {
         let text = format!("the server answered {status}{detail}");
-        match status.as_u16() {
-            401 | 403 => Self::Denied(text),
-            408 | 429 | 500.. => Self::Passing(text),
+        match (status.as_u16(), retry_after) {
+            (403 | 429 | 500.., Some(pause)) => {
+                Self::Busy(format!("{text}, and asks for a pause of {} s", pause.as_secs()), retry_after)
+            }
+            (429, _) => Self::Busy(text, None),
+            (401 | 403, _) => Self::Denied(text),
+            (404, _) => Self::Absent(text),
+            (408 | 500.., _) => Self::Passing(text),
             _ => Self::Lasting(text),
         }
     }
 
     pub fn cause(&self) -> &str {
-        let (Self::Passing(text) | Self::Lasting(text) | Self::Denied(text) | Self::Mismatch(text)) = self;
-        text
+        match self {
+            Self::Passing(text)
+            | Self::Busy(text, _)
+            | Self::Lasting(text)
+            | Self::Absent(text)
+            | Self::Denied(text)
+            | Self::Mismatch(text)
+            | Self::Unwritable(text) => text,
+        }
     }
 }
 
@@ -48,16 +70,33 @@ impl From<ureq::Error> for Fault {
 
 impl From<std::io::Error> for Fault {
     fn from(error: std::io::Error) -> Self {
-        Self::Passing(error.to_string())
+        match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Self::Unwritable(error.to_string()),
+            _ => Self::Passing(error.to_string()),
+        }
     }
 }
 
-pub fn retry<T>(mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
-    for _ in 1..ATTEMPTS {
-        match attempt() {
-            Err(Fault::Passing(_)) => {}
+/// The value of `Retry-After`: seconds, or a date.
+pub fn pause_in(retry_after: &str) -> Option<Duration> {
+    let until_date = || {
+        let date = httpdate::parse_http_date(retry_after).ok()?;
+        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+    };
+    retry_after.parse().ok().map(Duration::from_secs).or_else(until_date)
+}
+
+pub fn retry<T>(progress: Progress, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
+    for failures in 0..ATTEMPTS - 1 {
+        let pause = match attempt() {
+            Err(Fault::Busy(cause, Some(asked))) if asked <= LONGEST_PAUSE => {
+                progress(&format!("Waiting, since {cause}"));
+                asked
+            }
+            Err(Fault::Passing(_) | Fault::Busy(_, None)) => FIRST_PAUSE * 2u32.pow(failures),
             settled => return settled,
-        }
+        };
+        std::thread::sleep(pause);
     }
     attempt()
 }

@@ -1,8 +1,9 @@
 //! What a program needs from the system, read from its ELF tables so that it need not run here.
 
-use crate::manifest::numbers;
-use elf::abi::{DT_NEEDED, SHT_GNU_VERNEED};
+use crate::manifest::{Arch, numbers};
+use elf::abi::{DT_NEEDED, EI_NIDENT, EM_AARCH64, EM_X86_64, SHT_GNU_VERNEED};
 use elf::endian::AnyEndian;
+use elf::file::{FileHeader, parse_ident};
 use elf::gnu_symver::VerNeedIterator;
 use elf::{ElfStream, ParseError};
 use std::collections::BTreeSet;
@@ -17,10 +18,23 @@ pub struct Needs {
 }
 
 pub fn needs(path: &Path) -> io::Result<Needs> {
-    File::open(path)
-        .map_err(ParseError::from)
-        .and_then(read)
-        .map_err(|error| io::Error::other(format!("{}: {error}", path.display())))
+    match File::open(path).map_err(ParseError::from).and_then(read) {
+        // conda-forge's Go programs have a table that leads outside the file, and need only the loader.
+        Err(ParseError::BadOffset(_)) => Ok(Needs::default()),
+        read => read.map_err(|error| io::Error::other(format!("{}: {error}", path.display()))),
+    }
+}
+
+/// `None` for a file that is no program, or one for another processor.
+pub fn architecture(path: &Path) -> Option<Arch> {
+    let mut start = [0; 64];
+    File::open(path).ok()?.read_exact(&mut start).ok()?;
+    let (identity, rest) = start.split_at(EI_NIDENT);
+    match FileHeader::<AnyEndian>::parse_tail(parse_ident(identity).ok()?, rest).ok()?.e_machine {
+        EM_X86_64 => Some(Arch::Amd64),
+        EM_AARCH64 => Some(Arch::Arm64),
+        _ => None,
+    }
 }
 
 /// `names`, and every library in `dir` that they load in turn.

@@ -176,6 +176,12 @@ impl Manifest {
         self.binaries.iter().find(|binary| binary.name == name)
     }
 
+    /// As a node reports it. A site's own build may add to the number.
+    pub fn kubelet_version(&self) -> String {
+        let own = self.inputs.get("programs/kubelet/version").cloned();
+        own.unwrap_or_else(|| format!("v{}", self.kubernetes))
+    }
+
     /// These values end up in paths, URLs and hosts' configuration, so each is held to a narrow form.
     pub(crate) fn validate(&self) -> Result<(), String> {
         let versions = [&self.kubernetes, &self.containerd, &self.etcd, &self.coredns];

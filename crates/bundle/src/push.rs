@@ -81,7 +81,7 @@ pub fn push(bundle: &Bundle, destination: &Destination, progress: Progress) -> R
     for image in &bundle.manifest().images {
         let reference = destination.reference(image);
         let root = format!("/v2/{}", destination.repository(&image.name));
-        let sent = retry(|| push_image(&mut registry, &root, bundle, image));
+        let sent = retry(progress, || push_image(&mut registry, &root, bundle, image));
         let bytes = sent.map_err(|fault| failure(&reference, &fault))?;
         progress(&format!("{reference}: {}", if bytes > 0 { "pushed" } else { "already there" }));
         pushed.images += usize::from(bytes > 0);

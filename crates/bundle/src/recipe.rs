@@ -1,11 +1,13 @@
 //! What to put in a bundle, and how to reach it.
 
 use crate::http::Network;
+use crate::logins::Logins;
 use crate::manifest::{Arch, Origin};
-use crate::{packages, upstream};
+use crate::{cache_dir, packages};
 use std::env;
 use std::path::PathBuf;
 use upshift_findings::{Finding, Secret};
+use upshift_releases::{Minor, Version};
 use ureq::http::Uri;
 
 /// The places that a mirror can stand in for.
@@ -16,8 +18,10 @@ const SITES: [&str; 6] =
 pub struct Recipe {
     pub origin: Origin,
     pub arch: Arch,
-    /// A minor version such as `1.34`, or the patch pinned for it. `None` is the default, 1.34.
+    /// A minor version such as `1.36`, or a patch release of it. `None` is the source's default.
     pub kubernetes: Option<String>,
+    /// For the packages source: a directory of programs that take the place of the packaged ones.
+    pub programs: Option<PathBuf>,
     /// Whether to add the router's image, and the registry's.
     pub router: bool,
     pub registry: bool,
@@ -27,10 +31,15 @@ pub struct Recipe {
     pub proxy: Option<Secret>,
     /// PEM certificates that the upstream source trusts in place of the public authorities.
     pub ca_file: Option<PathBuf>,
+    /// The upstream source's logins, in the form of Docker's `config.json`.
+    pub auth_file: Option<PathBuf>,
+    /// Where the upstream source keeps what it has fetched, until the bundle is whole.
+    pub downloads: PathBuf,
 }
 
 impl Recipe {
-    /// Takes settings from `UPSHIFT_MIRROR` (comma-separated), `UPSHIFT_PROXY` and `UPSHIFT_CA_FILE`.
+    /// Takes settings from `UPSHIFT_MIRROR` (comma-separated), `UPSHIFT_PROXY`, `UPSHIFT_CA_FILE` and
+    /// `UPSHIFT_AUTH_FILE`.
     pub fn new(origin: Origin, arch: Arch) -> Self {
         let setting = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
         let mirrors = setting("UPSHIFT_MIRROR").unwrap_or_default();
@@ -39,33 +48,77 @@ impl Recipe {
             origin,
             arch,
             kubernetes: None,
+            programs: None,
             router: true,
             registry: true,
             mirrors: mirrors.map(str::to_owned).collect(),
             proxy: setting("UPSHIFT_PROXY").map(Secret::new),
             ca_file: setting("UPSHIFT_CA_FILE").map(PathBuf::from),
+            auth_file: setting("UPSHIFT_AUTH_FILE").map(PathBuf::from),
+            downloads: cache_dir().join("downloads"),
         }
     }
 
-    /// The exact version that the bundle will hold.
-    pub fn kubernetes_version(&self) -> Result<&'static str, Finding> {
-        let pinned = match self.origin {
-            Origin::Upstream => upstream::KUBERNETES,
-            Origin::Packages => packages::KUBERNETES,
+    /// The version that was asked for, with no `v`.
+    pub(crate) fn asked(&self) -> Option<&str> {
+        Some(self.kubernetes.as_ref()?.trim().trim_start_matches(['v', 'V']))
+    }
+
+    fn pinned(&self, minor: &Minor) -> Option<Version> {
+        match self.origin {
+            Origin::Upstream => Some(minor.upstream.kubernetes),
+            Origin::Packages => minor.packages.as_ref().map(|packages| packages.kubernetes),
+        }
+    }
+
+    pub(crate) fn minor(&self) -> Result<&'static Minor, Finding> {
+        let found = match (self.asked(), self.origin) {
+            (Some(asked), _) => upshift_releases::find(asked),
+            (None, Origin::Upstream) => Some(upshift_releases::default()),
+            (None, Origin::Packages) => {
+                upshift_releases::all().iter().rfind(|minor| minor.packages.is_some())
+            }
         };
-        let Some(asked) = &self.kubernetes else { return Ok(pinned[0]) };
-        let bare = asked.trim().trim_start_matches(['v', 'V']);
-        let fits = |pin: &&str| *pin == bare || pin.rsplit_once('.').is_some_and(|(minor, _)| minor == bare);
-        pinned.into_iter().find(fits).ok_or_else(|| {
-            let message = format!("The {} source has no Kubernetes {asked:?}", self.origin);
-            Finding::error("bundle-version-unknown", message)
-                .fix(format!("Choose {}, with or without the patch number.", pinned.join(" or ")))
+        found.ok_or_else(|| self.unknown_version())
+    }
+
+    /// The exact version that the source gives.
+    pub fn kubernetes_version(&self) -> Result<Version, Finding> {
+        let minor = self.minor()?;
+        let pinned = self.pinned(minor).ok_or_else(|| self.unknown_version())?;
+        let Some(patch) = self.asked().filter(|asked| *asked != minor.name()) else { return Ok(pinned) };
+        let is_offered =
+            |patch: &Version| *patch == pinned || (*patch > pinned && self.origin == Origin::Upstream);
+        patch.parse().ok().filter(is_offered).ok_or_else(|| self.unknown_version())
+    }
+
+    fn unknown_version(&self) -> Finding {
+        let offered = upshift_releases::all().iter().filter_map(|minor| self.pinned(minor));
+        let offered = Vec::from_iter(offered.map(|version| version.to_string())).join(", ");
+        let message =
+            format!("The {} source has no Kubernetes {:?}", self.origin, self.asked().unwrap_or_default());
+        Finding::error("bundle-version-unknown", message).fix(match self.origin {
+            Origin::Upstream => {
+                format!("Choose one of {offered}, with that patch number, a later one or none.")
+            }
+            Origin::Packages => format!(
+                "Choose one of {offered}, or name a bundle that `upshift bundle create --source packages \
+                 --programs DIR` made from your own build."
+            ),
         })
     }
 
     /// Judges the settings, with nothing contacted.
     pub fn validate(&self) -> Result<(), Finding> {
-        self.kubernetes_version()?;
+        if self.programs.is_some() && self.origin != Origin::Packages {
+            return Err(
+                bad_setting("Only the packages source takes --programs").fix("Add --source packages.")
+            );
+        }
+        if !packages::brings_kubernetes(self)? {
+            self.kubernetes_version()?;
+        }
+        Logins::read(self.auth_file.as_deref())?;
         Network::new(self.proxy.as_ref(), self.ca_file.as_deref())?;
         for (site, url) in self.mirrors.iter().map(|mirror| split_mirror(mirror)) {
             let fix = format!("Write URL or SITE=URL. The sites are {}.", SITES.join(", "));

@@ -1,6 +1,6 @@
 //! Requests to an image registry, with its basic or bearer login.
 
-use crate::http::{Fault, Network};
+use crate::http::{Fault, Network, pause_in};
 use crate::oci::read_document;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
@@ -17,6 +17,14 @@ pub struct Login {
     pub password: Secret,
 }
 
+impl Login {
+    /// As an `Authorization` header has it.
+    pub(crate) fn basic(&self) -> Secret {
+        let pair = format!("{}:{}", self.user, self.password.expose());
+        Secret::new(format!("Basic {}", BASE64_STANDARD.encode(pair)))
+    }
+}
+
 pub struct Registry {
     agent: Agent,
     /// Scheme, host and port.
@@ -28,9 +36,7 @@ pub struct Registry {
 
 impl Registry {
     pub fn new(network: &Network, origin: &str, login: Option<&Login>) -> Self {
-        let basic = login.map(|Login { user, password }| {
-            Secret::new(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{}", password.expose()))))
-        });
+        let basic = login.map(Login::basic);
         Self { agent: network.agent(origin), origin: origin.to_owned(), basic, authorization: None }
     }
 
@@ -114,10 +120,12 @@ pub fn successful(response: Response<Body>) -> Result<Response<Body>, Fault> {
     if status.is_success() {
         return Ok(response);
     }
+    let retry_after = header(&response, "retry-after").and_then(pause_in);
     let body = json_of(response);
     let said = body["errors"][0]["message"].as_str();
     Err(Fault::of_status(
         status,
+        retry_after,
         &said.map(|said| format!(": {:.200}", format!("{said:?}"))).unwrap_or_default(),
     ))
 }

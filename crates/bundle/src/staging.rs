@@ -3,7 +3,7 @@
 use crate::bundle::{MANIFEST_FILE, binary_path};
 use crate::digest::{self, BUFFER, Hashing, Sum};
 use crate::linking;
-use crate::manifest::{Arch, BINARIES, Binary, Component, FORMAT, Image, Manifest, Origin, numbers};
+use crate::manifest::{Arch, BINARIES, Binary, FORMAT, Image, Manifest, Origin, numbers};
 use crate::oci::{self, Descriptor, Parts};
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File, Permissions};
@@ -12,13 +12,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 use upshift_findings::Finding;
+use upshift_releases::Version;
 
 /// What a source knows of the things it gathered.
 pub struct Versions {
-    pub kubernetes: &'static str,
-    pub containerd: &'static str,
-    pub etcd: &'static str,
-    pub coredns: &'static str,
+    pub kubernetes: Version,
+    pub containerd: Version,
+    pub etcd: Version,
+    pub coredns: Version,
     pub needs_glibc: Option<String>,
     pub inputs: BTreeMap<String, String>,
 }
@@ -42,10 +43,10 @@ impl Staging {
         file.set_permissions(Permissions::from_mode(0o755))
     }
 
-    /// The oldest glibc that serves the staged binaries of the chosen components.
-    pub fn needs_glibc(&self, chosen: impl Fn(Component) -> bool) -> io::Result<Option<String>> {
+    /// The oldest glibc that serves the staged binaries.
+    pub fn needs_glibc(&self) -> io::Result<Option<String>> {
         let mut versions = Vec::new();
-        for (name, _) in BINARIES.into_iter().filter(|(_, component)| chosen(*component)) {
+        for (name, _) in BINARIES {
             versions.extend(linking::needs(&binary_path(&self.dir, name))?.glibc);
         }
         Ok(versions.into_iter().max_by_key(|version| numbers(version)))
@@ -89,10 +90,10 @@ impl Staging {
             version: FORMAT,
             arch,
             source,
-            kubernetes: versions.kubernetes.to_owned(),
-            containerd: versions.containerd.to_owned(),
-            etcd: versions.etcd.to_owned(),
-            coredns: versions.coredns.to_owned(),
+            kubernetes: versions.kubernetes.to_string(),
+            containerd: versions.containerd.to_string(),
+            etcd: versions.etcd.to_string(),
+            coredns: versions.coredns.to_string(),
             needs_glibc: versions.needs_glibc,
             inputs: versions.inputs,
             binaries: binaries.collect(),

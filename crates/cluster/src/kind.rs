@@ -90,7 +90,7 @@ impl Kind {
             Self::Address => "a host's IPv4 address",
             Self::Network => "an IPv4 range such as 10.128.0.0/14",
             Self::PortRange => "a range of ports such as 30000-32767",
-            Self::Version => "a release number such as 1.34",
+            Self::Version => "a release number such as 1.36",
             Self::List => "a list, or words with commas between",
             Self::Labels => "a dictionary of labels",
             Self::Map => "a dictionary",

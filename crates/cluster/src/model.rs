@@ -5,15 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
-use upshift_findings::{Secret, Source};
+use upshift_findings::{Finding, Secret, Source};
 
 #[derive(Debug, Clone)]
 pub struct Cluster {
     /// Every host with a role, sorted by name: the order within a group means nothing.
     pub hosts: Vec<Host>,
-    /// The Kubernetes release asked for, as `1.34` or `1.34.3`. `None` leaves the choice to the
+    /// The Kubernetes release asked for, as `1.36` or `1.36.5`. `None` leaves the choice to the
     /// running cluster, then the bundle, then upshift's default.
     pub kubernetes: Option<String>,
+    /// Where the inventory names no release: for each minor version, the flags that it would not take.
+    pub unfit_flags: BTreeMap<String, Vec<Finding>>,
     pub bundle: Option<PathBuf>,
     /// The hosts are the lab's test hosts.
     pub lab: bool,

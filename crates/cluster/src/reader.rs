@@ -27,6 +27,7 @@ pub struct Reader<'a> {
     pub findings: RefCell<Vec<Finding>>,
     /// Errors until the operator accepts their ids.
     pub losses: RefCell<Vec<Finding>>,
+    pub unfit_flags: RefCell<BTreeMap<String, Vec<Finding>>>,
     pub sources: RefCell<BTreeMap<&'static str, Source>>,
 }
 
@@ -40,6 +41,7 @@ impl<'a> Reader<'a> {
             derived: RefCell::default(),
             findings: RefCell::default(),
             losses: RefCell::default(),
+            unfit_flags: RefCell::default(),
             sources: RefCell::default(),
         }
     }

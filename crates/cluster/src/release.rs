@@ -1,6 +1,5 @@
 //! Which Kubernetes release the inventory asks for.
 
-use crate::flags::RELEASES;
 use crate::reader::Reader;
 
 pub fn read(reader: &Reader) -> Option<String> {
@@ -16,15 +15,13 @@ pub fn read(reader: &Reader) -> Option<String> {
         );
         return None;
     }
-    let minor = format!("{}.{}", numbers[0], numbers[1]);
-    if numbers.len() > 3 || !RELEASES.iter().any(|(known, _)| *known == minor) {
-        let known = RELEASES.map(|(known, _)| known).join(" or ");
+    if numbers.len() > 3 || upshift_releases::find(&version).is_none() {
         reader.report(
             (setting.error(
                 "version-unsupported",
                 format!("{} names a release that upshift cannot install", setting.name()),
             ))
-            .fix(format!("Set upshift_kubernetes_version to {known}.")),
+            .fix(format!("Set upshift_kubernetes_version to one of {}.", upshift_releases::listed())),
         );
         return None;
     }

@@ -41,10 +41,22 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
             upkeep::refusals(site, live, limit).into_iter().filter(|_| site.intent.backup().is_none()),
         );
     }
+    findings.extend(release(site));
     findings.extend(crate::components::applications::refusals(site));
     findings.extend(crate::components::storage::findings(site));
     findings.extend(crate::components::cloud::refusals(site));
     identity.into_iter().chain(findings).collect()
+}
+
+/// What could not be judged from the inventory alone, since the cluster or its bundle chooses the release.
+fn release(site: &Site) -> Vec<Finding> {
+    let Some(version) = site.has_release().then(|| &site.release().kubernetes) else { return Vec::new() };
+    let Some(minor) = upshift_releases::find(version) else {
+        let message = format!("the bundle holds Kubernetes {version}, which this upshift does not know");
+        let fix = format!("use a newer upshift, or a bundle of one of {}", upshift_releases::listed());
+        return vec![Finding::error("version-unsupported", message).fix(fix)];
+    };
+    site.cluster.unfit_flags.get(&minor.name()).cloned().unwrap_or_default()
 }
 
 fn identity(site: &Site, limit: Option<&BTreeSet<String>>) -> Vec<Finding> {

@@ -3,6 +3,7 @@
 use crate::record::Settings;
 use crate::site::{Machine, Site};
 use std::fmt;
+use upshift_releases::Minor;
 
 /// The stamp that holds a host's [`Release`]. An upgrade changes it last.
 pub const STAMP: &str = "release";
@@ -55,6 +56,13 @@ impl Site<'_> {
             etcd: bundle.etcd.clone(),
             containerd: bundle.containerd.clone(),
         }
+    }
+
+    /// What is known of the release. A bundle of one that upshift does not know is refused by a guard.
+    pub(crate) fn minor(&self) -> &'static Minor {
+        let version =
+            self.has_release().then(|| self.release().kubernetes.as_str()).or(self.survey.kubernetes());
+        version.and_then(upshift_releases::find).unwrap_or_else(upshift_releases::default)
     }
 
     pub(crate) fn is_behind(&self, machine: &Machine) -> bool {

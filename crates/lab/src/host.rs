@@ -21,7 +21,8 @@ pub const USER: &str = include_str!("scripts/user.sh");
 /// Enough for several emulated machines on few cores.
 const BOOT_PATIENCE: Duration = Duration::from_secs(600);
 const HOST_KEY: &str = "upper/etc/ssh/ssh_host_ed25519_key";
-const HABITS_UNIT: &str = "[Service]\nExecStartPre=/bin/sh -eu /etc/upshift-lab-habits.sh\nTimeoutStartSec=10min\n";
+const HABITS_UNIT: &str =
+    "[Service]\nExecStartPre=/bin/sh -eu /etc/upshift-lab-habits.sh\nTimeoutStartSec=10min\n";
 const ONCE_A_BOOT: &str = "mkdir /run/upshift-lab-habits 2>/dev/null || exit 0\n";
 
 pub struct Machine<'a> {

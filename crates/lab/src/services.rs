@@ -58,7 +58,9 @@ pub fn start(
     command.arg(image::path(cache, Kind::Plain)).arg(&dir).arg(stored.join("storage"));
     command.args([address.to_string(), SERVICE_ID.to_string()]);
     let unusual = layout.hosts.iter().filter(|host| !image::is_plain(host.like));
-    for (name, image) in BTreeMap::from_iter(unusual.map(|h| (h.like.variant().name, image::path_for(cache, h)))) {
+    for (name, image) in
+        BTreeMap::from_iter(unusual.map(|h| (h.like.variant().name, image::path_for(cache, h))))
+    {
         command.arg(name).arg(image);
     }
     process::run_logged(&mut command, &log)?;

@@ -65,6 +65,11 @@ pub struct System {
     pub boot_sysctls: BTreeMap<String, BootSetting>,
     /// `enforcing` or `permissive`; `None` where SELinux is off.
     pub selinux: Option<String>,
+    /// AppArmor keeps `unconfined` stacked on the profile that a process changes to.
+    pub apparmor_stacks: bool,
+    pub fips: bool,
+    /// The directories in which fapolicyd's rules let anything run.
+    pub fapolicyd_allows: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -94,6 +99,8 @@ pub struct Network {
     /// Those with an IPv4 address, loopback aside.
     pub interfaces: Vec<Interface>,
     pub routes: Vec<Route>,
+    /// A device has a driver that loses tunnelled packets whose checksums are left to it.
+    pub mangles_offloaded_checksums: bool,
     /// The address that the default route uses.
     pub default_address: Option<Ipv4Addr>,
     pub listeners: Vec<Listener>,

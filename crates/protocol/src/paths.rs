@@ -15,6 +15,7 @@ pub const MANIFESTS: &str = "/etc/kubernetes/manifests";
 pub const CNI_CONFIG: &str = "/etc/cni/net.d/10-containerd-net.conflist";
 pub const ETCD_DATA: &str = "/var/lib/etcd/member";
 pub const CTR: &str = "/usr/local/bin/ctr";
+pub const RUNC: &str = "/usr/local/bin/runc";
 pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 /// Links to the kubelet's certificates. Each file also holds the key.
 pub const KUBELET_CLIENT: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
@@ -41,6 +42,10 @@ pub const UNITS: [&str; 8] = [
 pub const NAMESPACE: &str = "upshift-system";
 pub const VXLAN_DEVICE: &str = "upshift0";
 pub const POD_BRIDGE: &str = "cni0";
+
+/// In kube-proxy's pod: the host's files, and an empty directory that comes first on `PATH`.
+pub const HOST_IN_POD: &str = "/host";
+pub const PROGRAMS_IN_POD: &str = "/usr/local/sbin";
 
 /// Set in each static pod, so that a wait can tell the new process from the one it replaces.
 pub const REVISION_VARIABLE: &str = "UPSHIFT_REVISION";

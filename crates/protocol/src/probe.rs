@@ -24,6 +24,8 @@ pub enum Probe {
     Fetch(Fetch),
     /// `Vec<Option<PullFault>>`, in order.
     Images(Pull),
+    /// `Vec<String>`: the lines of the service's `/metrics` that begin with `name`.
+    Metric { service: crate::Service, name: String },
     /// `Option<PackageFault>`.
     Packages { packages: Vec<String>, environment: Vec<(String, Secret)> },
 }

@@ -10,8 +10,11 @@ use upshift_findings::{Finding, Severity, has_errors, merge};
 
 const DEFAULT_FORKS: usize = 50;
 
-static AGENT: LazyLock<AgentProgram> =
-    LazyLock::new(|| AgentProgram::new(include_bytes!(concat!(env!("OUT_DIR"), "/agent"))));
+static AGENT: LazyLock<AgentProgram> = LazyLock::new(|| {
+    let other = if cfg!(target_arch = "aarch64") { "x86_64" } else { "aarch64" };
+    AgentProgram::new(include_bytes!(concat!(env!("OUT_DIR"), "/agent")))
+        .with(other, include_bytes!(concat!(env!("OUT_DIR"), "/other-agent")))
+});
 
 pub struct Hosts {
     pub loaded: Loaded,
@@ -89,6 +92,9 @@ impl Hosts {
     pub fn preflight<'a>(&'a self, bundle: Option<&'a Bundle>, intent: Intent) -> Outcome<Preflight<'a>> {
         let limit = self.loaded.limit.as_ref();
         let (checked, (stopping, missed)) = (intent.needs_checks(), self.sort_failures(&intent));
+        // Whoever chooses a release hears of its end.
+        let chosen = bundle.filter(|_| !self.survey.is_founded() || matches!(intent, Intent::Upgrade));
+        let end_of_life = chosen.and_then(|bundle| end_of_life(&bundle.manifest().kubernetes));
         let site =
             Site::new(&self.loaded.cluster, &self.survey, bundle.map(Bundle::manifest)).with_intent(intent);
         let live = Live::observe_before_change(&site, &self.fleet)
@@ -97,6 +103,7 @@ impl Hosts {
             upshift_engine::refusals(&site, &live, limit),
             if checked { checks::run(&site, &live, &self.fleet) } else { Vec::new() },
             status::notices(&site, &live),
+            Vec::from_iter(end_of_life),
         ]
         .concat();
         if has_errors(&findings) || !stopping.is_empty() {
@@ -113,6 +120,11 @@ impl Hosts {
             findings: merge(findings.into_iter().chain(self.loaded.findings.iter().cloned())),
         })
     }
+}
+
+/// A warning, if that release of Kubernetes is near its end or past it.
+pub fn end_of_life(version: &str) -> Option<Finding> {
+    upshift_releases::find(version)?.end_of_life_warning(upshift_releases::today())
 }
 
 pub fn as_warning(finding: Finding) -> Finding {

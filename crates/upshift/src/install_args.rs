@@ -98,6 +98,11 @@ fn follow_upgrade(hosts: &mut Hosts) {
     }
 }
 
+fn is_past_pin(version: &str) -> bool {
+    upshift_releases::find(version)
+        .is_some_and(|minor| version_numbers(version) > minor.upstream.kubernetes.0)
+}
+
 fn mismatch(cluster: &Cluster, asked: &str, bundle: &Bundle) -> Report {
     let message =
         format!("Kubernetes {asked} is called for, and the bundle holds {}", bundle.manifest().kubernetes);
@@ -111,12 +116,15 @@ fn mismatch(cluster: &Cluster, asked: &str, bundle: &Bundle) -> Report {
 fn cached_bundle(hosts: &Hosts, intent: &Intent, output: &Output) -> Outcome<Bundle> {
     let cluster = &hosts.loaded.cluster;
     let origin = if cluster.lab { Origin::for_lab() } else { Origin::Upstream };
-    // Every host that was reached runs the agent, and so has this machine's architecture.
-    let mut recipe = Recipe::new(origin, Arch::native().unwrap_or(Arch::Amd64));
-    // `1.34` means the cluster's own patch release, to all but an upgrade.
+    let arch = hosts.survey.architecture(cluster).and_then(Arch::from_uname);
+    let mut recipe = Recipe::new(origin, arch.unwrap_or(Arch::Amd64));
+    // `1.36` means the cluster's own patch release, to all but an upgrade that has a later one to go to.
     let asked = cluster.kubernetes.as_deref();
     let running = hosts.survey.kubernetes().filter(|running| {
-        asked.is_none_or(|asked| is_within(running, asked) && !matches!(intent, Intent::Upgrade))
+        let is_newest = || recipe.origin == Origin::Upstream && is_past_pin(running);
+        asked.is_none_or(|asked| {
+            is_within(running, asked) && (!matches!(intent, Intent::Upgrade) || is_newest())
+        })
     });
     recipe.kubernetes = running.or(asked).map(str::to_owned);
     // All labs share one bundle, which has every image.
@@ -124,5 +132,6 @@ fn cached_bundle(hosts: &Hosts, intent: &Intent, output: &Output) -> Outcome<Bun
         (recipe.router, recipe.registry) = (cluster.has_router(), cluster.has_registry());
     }
     recipe.validate().map_err(Report::bad_input)?;
-    upshift_bundle::cached(&recipe, &|line| output.note(line)).map_err(Report::failed)
+    upshift_bundle::cached(&recipe, &|line| output.note(line))
+        .map_err(|fault| crate::commands::bundle::report(vec![fault]))
 }

@@ -37,6 +37,9 @@ fn main() -> ExitCode {
         return ExitCode::from(u8::from(!asks_for_password));
     }
     let Cli { command, output } = Cli::parse();
-    let (Ok(report) | Err(report)) = command.run(&output);
+    let site_releases = std::env::var_os(upshift_releases::SITE_VARIABLE).filter(|dir| !dir.is_empty());
+    let added = site_releases.map_or(Ok(()), |dir| upshift_releases::add_site_files(dir.as_ref()));
+    let (Ok(report) | Err(report)) =
+        added.map_err(report::Report::bad_input).and_then(|()| command.run(&output));
     output.report(&report).into()
 }

@@ -101,3 +101,23 @@ fn the_next_command_repeats_the_flags_but_no_password() {
     assert!(validate("", &["-K"], "").err.starts_with("error[password-unreadable]"));
     assert_eq!(validate("", &["--limit", "nobody"], "").code, 2);
 }
+
+#[test]
+fn releases_are_listed_with_one_default_and_an_old_one_is_warned_of() {
+    let listed: Value =
+        serde_json::from_str(&run(&tempfile::tempdir().unwrap(), &["releases", "--json"], "").out).unwrap();
+    let releases = listed["releases"].as_array().unwrap();
+    let defaults = Vec::from_iter(releases.iter().filter(|release| release["default"] == true));
+    assert_eq!(
+        (defaults.len(), &defaults[0]["kubernetes"], &defaults[0]["end_of_life"]),
+        (1, &"1.36.5".into(), &"2027-06-28".into())
+    );
+
+    let old = validate("upshift_kubernetes_version=1.34", &[], "");
+    assert!(
+        old.code == 0 && old.err.contains("warning[release-ended]") && old.err.contains("2026-10-27"),
+        "{}",
+        old.err
+    );
+    assert_eq!(validate("upshift_kubernetes_version=1.36.99", &[], "").code, 0);
+}

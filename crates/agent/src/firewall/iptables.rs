@@ -1,6 +1,5 @@
 //! Openings in a firewall that the site keeps with iptables or ufw.
 
-use super::Observed;
 use super::nftables::{self, Chain};
 use crate::{command, files};
 use anyhow::Result;
@@ -20,7 +19,9 @@ fn jump(hook: &str) -> String {
 }
 
 pub fn apply(settings: &FirewallSettings) -> Result<()> {
-    match rules(&nftables::site_chains().unwrap_or_default()) {
+    // ufw leaves other chains alone, so rules that are there before it is enabled spare the cluster any gap.
+    let for_ufw = || command::exists("ufw").then(String::new);
+    match rules(&nftables::site_chains().unwrap_or_default()).or_else(for_ufw) {
         Some(rules) if settings.managed || rules.contains("UPSHIFT-") => {
             command::feed(&["iptables-restore", "-w", "--noflush"], &script(settings, &rules)).map(drop)
         }
@@ -76,19 +77,22 @@ pub fn remove_chains() -> Result<()> {
     Ok(())
 }
 
-pub fn observe(settings: &FirewallSettings, chains: &[Chain]) -> Observed {
-    let Some(rules) = rules(chains) else { return Observed { filters_input: false, rules_loaded: true } };
-    let drops =
-        |rule: &str| rule == "-P INPUT DROP" || rule.contains("-j DROP") || rule.contains("-j REJECT");
-    let leads = |hook: &&str| {
-        rules
-            .lines()
-            .find(|rule| rule.starts_with(&format!("-A {hook} ")))
-            .is_some_and(|rule| rule.ends_with(&jump(hook)))
+fn drops_input(rule: &str) -> bool {
+    rule == "-P INPUT DROP" || rule.contains("-j DROP") || rule.contains("-j REJECT")
+}
+
+pub fn filters_input(chains: &[Chain]) -> bool {
+    rules(chains).is_some_and(|rules| rules.lines().any(drops_input))
+}
+
+pub fn is_loaded(settings: &FirewallSettings, chains: &[Chain]) -> bool {
+    let Some(rules) = settings.managed.then(|| rules(chains)).flatten() else { return true };
+    // Others, such as fail2ban and Docker, put their own chains first, and are welcome to.
+    let is_reached = |hook: &&str| {
+        let own = rules.lines().filter(|rule| rule.starts_with(&format!("-A {hook} ")));
+        own.take_while(|rule| !drops_input(rule) && !rule.contains("-j ufw-"))
+            .any(|rule| rule.ends_with(&jump(hook)))
     };
-    let filters = rules.lines().any(drops) || rules.contains("-P FORWARD DROP");
-    Observed {
-        filters_input: rules.lines().any(drops),
-        rules_loaded: !settings.managed || !filters || HOOKS.iter().all(leads),
-    }
+    let filters = rules.lines().any(drops_input) || rules.contains("-P FORWARD DROP");
+    !filters || HOOKS.iter().all(is_reached)
 }

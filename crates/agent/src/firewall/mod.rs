@@ -9,6 +9,8 @@ mod nftables;
 
 use crate::files;
 use anyhow::Result;
+use std::fs::File;
+use std::time::Duration;
 use upshift_protocol::services::{FIREWALL_SETTINGS, FirewallSettings};
 
 pub struct Observed {
@@ -16,8 +18,30 @@ pub struct Observed {
     pub rules_loaded: bool,
 }
 
+/// How long the cluster's ports may stay shut after the site has replaced its rules.
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Puts the rules back when they are lost to something that systemd does not hear of, such as `nft -f`.
+pub fn keep() -> Result<()> {
+    loop {
+        std::thread::sleep(CHECK_INTERVAL);
+        let settings = crate::services::settings(FIREWALL_SETTINGS)?;
+        if !are_loaded(&settings, &nftables::site_chains().unwrap_or_default()) {
+            let outcome = apply().map_or_else(|error| format!("{error:#}"), |()| "they are back".to_owned());
+            crate::log(format!("the cluster's rules were lost: {outcome}"));
+        }
+    }
+}
+
+fn are_loaded(settings: &FirewallSettings, chains: &[nftables::Chain]) -> bool {
+    nftables::is_loaded(settings, chains) && iptables::is_loaded(settings, chains)
+}
+
 pub fn apply() -> Result<()> {
     let settings: FirewallSettings = crate::services::settings(FIREWALL_SETTINGS)?;
+    // A reload and the service's own repair must not both insert the same rules.
+    let turn = File::open(FIREWALL_SETTINGS)?;
+    turn.lock()?;
     nftables::apply(&settings)?;
     iptables::apply(&settings)?;
     firewalld::apply(&settings)
@@ -35,10 +59,9 @@ pub fn remove() -> Result<()> {
 pub fn observe() -> Observed {
     let settings: Option<FirewallSettings> = serde_json::from_str(&files::text(FIREWALL_SETTINGS)).ok();
     let chains = nftables::site_chains().unwrap_or_default();
-    let nftables = nftables::observe(settings.as_ref(), &chains);
-    let iptables = iptables::observe(&settings.unwrap_or_default(), &chains);
     Observed {
-        filters_input: nftables.filters_input || iptables.filters_input,
-        rules_loaded: nftables.rules_loaded && iptables.rules_loaded,
+        filters_input: nftables::filters_input(&chains) || iptables::filters_input(&chains),
+        // A host that has no settings yet has no rules to look for.
+        rules_loaded: settings.is_some_and(|settings| are_loaded(&settings, &chains)),
     }
 }

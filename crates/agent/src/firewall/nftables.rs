@@ -1,6 +1,5 @@
 //! upshift's own table, and its openings in the site's native nftables chains.
 
-use super::Observed;
 use crate::command;
 use anyhow::Result;
 use ipnet::Ipv4Net;
@@ -167,22 +166,18 @@ pub fn remove_tables() -> Result<()> {
     command::feed(&["nft", "-f", "-"], &script.concat()).map(drop)
 }
 
-/// A host that has no settings yet has no rules to look for.
-pub fn observe(settings: Option<&FirewallSettings>, chains: &[Chain]) -> Observed {
+pub fn filters_input(chains: &[Chain]) -> bool {
     let drops = |chain: &Chain| {
         let table =
             command::run(&["nft", "-t", "list", "table", &chain.family, &chain.table]).unwrap_or_default();
         table.contains("drop") || table.contains("reject")
     };
-    let loaded = |settings| {
-        let opened = |chain: &Chain| {
-            chain.marked_rules().is_ok_and(|rules| rules.len() == chain.openings(settings).len())
-        };
-        command::run(&["nft", "list", "table", "inet", MARK]).is_ok()
-            && chains.iter().filter(|chain| chain.is_native()).all(opened)
-    };
-    Observed {
-        filters_input: chains.iter().filter(|chain| chain.input && !chain.is_iptables()).any(drops),
-        rules_loaded: settings.is_some_and(loaded),
-    }
+    chains.iter().filter(|chain| chain.input && !chain.is_iptables()).any(drops)
+}
+
+pub fn is_loaded(settings: &FirewallSettings, chains: &[Chain]) -> bool {
+    let opened =
+        |chain: &Chain| chain.marked_rules().is_ok_and(|rules| rules.len() == chain.openings(settings).len());
+    command::run(&["nft", "list", "table", "inet", MARK]).is_ok()
+        && chains.iter().filter(|chain| chain.is_native()).all(opened)
 }

@@ -4,6 +4,7 @@ mod dial;
 mod fetch;
 mod images;
 mod listen;
+mod metrics;
 mod packages;
 mod proxy;
 mod registry;
@@ -30,6 +31,7 @@ pub fn run(probe: Probe) -> Result<Value> {
         Probe::Identify { host, port } => to_value(tls::presented(&host, port))?,
         Probe::Fetch(wanted) => to_value(fetch::run(&wanted))?,
         Probe::Images(pull) => to_value(images::resolve(&pull))?,
+        Probe::Metric { service, name } => to_value(metrics::samples(&service, &name)?)?,
         Probe::Packages { packages, environment } => to_value(packages::fetch(&packages, &environment)?)?,
     })
 }

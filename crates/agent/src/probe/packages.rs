@@ -36,6 +36,14 @@ pub fn fetch(packages: &[String], environment: &[(String, Secret)]) -> Result<Op
         let words = ["apt-get", "-qyc", &settings, "install", "-d", "--no-install-recommends", "--no-remove"];
         (sources.err(), run(&words, packages)?)
     } else {
+        // A distribution's metadata can take longer to fetch than a check may.
+        command::run(&[
+            "sh",
+            "-c",
+            r#"cp -a /var/cache/dnf/. /var/cache/libdnf5/. "$0"; rm -f "$0"/*.pid"#,
+            &place.to_string(),
+        ])
+        .ok();
         let [cache, log] = ["cachedir", "logdir"].map(|option| format!("--setopt={option}={place}"));
         (None, run(&["dnf", "-qy", &cache, &log, "install", "--downloadonly"], packages)?)
     };

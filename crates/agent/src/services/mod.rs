@@ -2,6 +2,7 @@
 
 mod api;
 pub mod approver;
+pub mod host_nft;
 pub mod login;
 pub mod network;
 pub mod proof;

@@ -59,7 +59,13 @@ fn make_device(&NetworkSettings { address, port, mtu, .. }: &NetworkSettings) ->
         );
     }
     script += &format!("link set {DEVICE} mtu {mtu} up\n");
-    command::feed(&["ip", "-batch", "-"], &script).context("cannot make the VXLAN device").map(drop)
+    command::feed(&["ip", "-batch", "-"], &script).context("cannot make the VXLAN device")?;
+    if crate::survey::mangles_offloaded_checksums() {
+        // Some versions of ESXi do well without this, so a failure must not take the routes with it.
+        let offload_off = command::run(&["ethtool", "-K", DEVICE, "tx-checksum-ip-generic", "off"]);
+        offload_off.map(drop).unwrap_or_else(|error| crate::log(format!("{error:#}")));
+    }
+    Ok(())
 }
 
 fn route(settings: &NetworkSettings, nodes: &BTreeMap<String, Peer>) -> Result<()> {

@@ -61,7 +61,10 @@ fn is_to_go(settings: &ProvisionerSettings, volume: &Value) -> bool {
         && volume["status"]["phase"] == "Released"
         && volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
         && name.strip_prefix("pvc-") == Some(text(volume, "/spec/claimRef/uid"))
-        && volume["spec"][&settings.source]["path"] == format!("{}/{name}", settings.directory)
+        // Volumes on GlusterFS that an earlier release made are `local` ones.
+        && [settings.source.as_str(), "local"]
+            .iter()
+            .any(|source| volume["spec"][source]["path"] == format!("{}/{name}", settings.directory))
 }
 
 fn volume_for(settings: &ProvisionerSettings, claim: &Value, class: &Value) -> Result<Value> {

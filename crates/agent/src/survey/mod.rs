@@ -1,10 +1,12 @@
 //! Looks at the host, and changes nothing.
 
 mod disks;
+mod fapolicyd;
 mod network;
 mod system;
 mod units;
 
+pub use network::mangles_offloaded_checksums;
 pub use units::units;
 
 use crate::ledger::Ledger;

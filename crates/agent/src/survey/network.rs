@@ -32,6 +32,7 @@ pub fn survey(names: &[String]) -> Result<Network> {
             .map(|route| Route { destination: route.destination, interface: route.interface })
             .collect(),
         interfaces,
+        mangles_offloaded_checksums: mangles_offloaded_checksums(),
         listeners: listeners(),
         resolvers: RESOLVER_FILES.into_iter().filter(|path| Path::new(path).exists()).map(resolver).collect(),
         resolved: thread::scope(|scope| {
@@ -44,6 +45,12 @@ pub fn survey(names: &[String]) -> Result<Network> {
         filters_input: firewall.filters_input,
         rules_loaded: firewall.rules_loaded,
     })
+}
+
+/// VMware's device does. It may lie beneath a bond or a VLAN, so every device counts.
+pub fn mangles_offloaded_checksums() -> bool {
+    let driver = |name: &String| fs::read_link(format!("/sys/class/net/{name}/device/driver")).ok();
+    names_in("/sys/class/net").iter().filter_map(driver).any(|driver| driver.ends_with("vmxnet3"))
 }
 
 fn interfaces() -> Result<Vec<Interface>> {
@@ -144,9 +151,9 @@ fn resolver(path: &str) -> Resolver {
     Resolver { path: path.to_owned(), servers: text(path).lines().filter_map(server).collect() }
 }
 
-/// getent uses the host's own name service modules, which a static program cannot rely on.
+/// As the agent's services and the pods will, but in a process that can be told to give up soon.
 fn resolve(name: &str) -> Vec<IpAddr> {
-    let mut lookup = command::new(&["getent", "ahostsv4", "--", name]);
+    let mut lookup = command::new(&["getent", crate::names::FOR_GETENT, "ahostsv4", "--", name]);
     let answer = command::output(lookup.env("RES_OPTIONS", "timeout:2 attempts:1")).unwrap_or_default();
     let addresses: BTreeSet<_> =
         answer.lines().filter_map(|line| line.split_whitespace().next()?.parse().ok()).collect();

@@ -48,6 +48,9 @@ pub fn survey(questions: &Questions) -> System {
             "0" => Some("permissive".to_owned()),
             _ => None,
         },
+        apparmor_stacks: text("/proc/sys/kernel/apparmor_restrict_unprivileged_unconfined") == "1",
+        fips: text("/proc/sys/crypto/fips_enabled") == "1",
+        fapolicyd_allows: super::fapolicyd::allowed_directories(),
     }
 }
 

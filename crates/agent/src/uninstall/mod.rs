@@ -52,10 +52,11 @@ pub fn run() -> Result<()> {
         attempt(&["systemctl", if before.enabled { "enable" } else { "disable" }, unit]);
         attempt(&["systemctl", if before.is_active() { "restart" } else { "stop" }, unit]);
     }
-    let reloads: [(&str, &[&str]); 4] = [
+    let reloads: [(&str, &[&str]); 5] = [
         (upshift_protocol::storage::EXPORTS, &["exportfs", "-r"]),
         ("/etc/systemd/journald.conf.d/", &["systemctl", "restart", "systemd-journald"]),
         ("/usr/local/share/ca-certificates/", &["update-ca-certificates", "--fresh"]),
+        ("/etc/NetworkManager/", &["systemctl", "try-reload-or-restart", "NetworkManager"]),
         ("/etc/pki/ca-trust/", &["update-ca-trust"]),
     ];
     reloads.iter().filter(|(place, _)| has(place)).for_each(|(_, words)| attempt(words));

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 use upshift_findings::Finding;
+use upshift_releases::Version;
 
 #[derive(Deserialize)]
 struct Installed {
@@ -19,7 +20,7 @@ struct Installed {
 /// Fills `prefix`, and returns each package's exact version.
 pub fn install(
     recipe: &Recipe,
-    kubernetes: &str,
+    kubernetes: Option<Version>,
     prefix: &Path,
 ) -> Result<BTreeMap<String, String>, Finding> {
     let platform = match recipe.arch {
@@ -30,7 +31,9 @@ pub fn install(
     let mut command = Command::new("micromamba");
     command.args(["create", "--yes", "--quiet", "--no-deps", "--override-channels"]);
     command.args(["--channel", &channel, "--platform", platform, "--prefix"]).arg(prefix);
-    command.args(["server", "node", "client"].map(|part| format!("kubernetes-{part}=={kubernetes}")));
+    if let Some(kubernetes) = kubernetes {
+        command.args(["server", "node", "client"].map(|part| format!("kubernetes-{part}=={kubernetes}")));
+    }
     command.args(recipe.router.then(|| format!("traefik=={TRAEFIK}")));
     run(recipe, command.arg(format!("coredns=={COREDNS}")))?;
     versions(prefix).map_err(|error| failed(format!("micromamba's records cannot be read: {error}")))

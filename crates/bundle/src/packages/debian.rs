@@ -10,6 +10,7 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 use upshift_findings::Finding;
+use upshift_releases::Version;
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
@@ -29,7 +30,7 @@ APT::Install-Recommends "false";
 /// Unpacks `pins` and the libraries they use into `root`, and returns each package's exact version.
 pub fn extract(
     recipe: &Recipe,
-    pins: &[(&str, &str)],
+    pins: &[(&str, Version)],
     state: &Path,
     root: &Path,
 ) -> Result<BTreeMap<String, String>, Finding> {
@@ -49,7 +50,7 @@ pub fn extract(
         let file = entry.file_name().to_string_lossy().replace("%3a", ":");
         let [name, version, _] = file.split('_').collect::<Vec<_>>()[..] else { continue };
         let pin = pins.iter().find(|(pinned, _)| *pinned == name).map(|(_, pin)| *pin);
-        if let Some(pin) = pin.filter(|pin| *pin != upstream_version(version)) {
+        if let Some(pin) = pin.filter(|pin| pin.to_string() != upstream_version(version)) {
             let message = format!("Debian 13 now has {name} {version}, and this upshift is pinned to {pin}");
             return Err(Finding::error("bundle-pin-moved", message).fix(
                 "Use a newer upshift, a mirror that still has the pinned version, or the upstream source.",

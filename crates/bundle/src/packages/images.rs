@@ -1,15 +1,15 @@
 //! Images built from packaged programs, laid out as upstream's are so that one pod spec serves both.
 
 use super::layer::Layer;
-use super::{BUSYBOX, CATATONIT, COREDNS, DISTRIBUTION, ETCD, TRAEFIK};
+use super::{BUSYBOX, CATATONIT, DISTRIBUTION, TRAEFIK, Unpacked, programs, system};
 use crate::linking;
 use crate::manifest::{Arch, REGISTRY_IMAGE, ROUTER_IMAGE};
 use crate::oci::{self, Descriptor};
 use crate::recipe::Recipe;
-use crate::staging::Staging;
+use crate::staging::{Staging, Versions};
 use serde_json::{Value, json};
 use std::io;
-use std::path::Path;
+use std::path::PathBuf;
 
 /// Not a registry: these images exist only where they were imported.
 const REGISTRY: &str = "upshift.local";
@@ -26,66 +26,69 @@ const APPLETS: &str = "[ ash awk base64 basename cat chmod chown cmp cp cut date
 
 pub fn build(
     recipe: &Recipe,
-    kubernetes: &str,
-    conda: &Path,
-    debian: &Path,
+    versions: &Versions,
+    unpacked: &Unpacked,
     staging: &mut Staging,
 ) -> io::Result<()> {
-    let arch = recipe.arch;
-    let (lib, loader, loader_dir) = match arch {
-        Arch::Amd64 => ("usr/lib/x86_64-linux-gnu", "ld-linux-x86-64.so.2", "lib64"),
-        Arch::Arm64 => ("usr/lib/aarch64-linux-gnu", "ld-linux-aarch64.so.1", "lib"),
-    };
+    let (arch, debian, own) = (recipe.arch, &unpacked.debian, &unpacked.own);
+    let (lib, loader, loader_dir) = system(arch);
     let lib_dir = debian.join(lib);
     let library = |layer: Layer, name: &str| layer.program(&format!("{lib}/{name}"), lib_dir.join(name));
-    let on_path =
-        |name: &str, dir: &Path| Layer::default().program(&format!("usr/local/bin/{name}"), dir.join(name));
+    // A program, with the libraries that it needs beyond the shared layer's.
+    let with = |layer: Layer, path: &str, from: PathBuf| -> io::Result<Layer> {
+        let needed = linking::closure(&lib_dir, linking::needs(&from)?.libraries)?;
+        let extra = needed.iter().map(String::as_str).filter(|name| !LIBC.contains(name) && *name != loader);
+        Ok(extra.fold(layer, library).program(path, from))
+    };
+    let on_path = |name: &str, from| with(Layer::default(), &format!("usr/local/bin/{name}"), from);
     let mut images = Images { arch, staging };
 
     let libc = LIBC.into_iter().fold(skeleton(), library);
     let libc = images.store(libc.program(&format!("{loader_dir}/{loader}"), lib_dir.join(loader)))?;
-    let tag = format!("v{kubernetes}");
+    let tag = format!("v{}", versions.kubernetes);
     for name in ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
-        images.add(name, &tag, Some(&libc), on_path(name, conda), json!({}))?;
+        images.add(name, &tag, Some(&libc), on_path(name, unpacked.conda(name))?, json!({}))?;
     }
 
-    let mut proxy = on_path("kube-proxy", conda);
+    let mut proxy = on_path("kube-proxy", unpacked.conda("kube-proxy"))?;
     for tool in ["usr/sbin/nft", "usr/sbin/conntrack"] {
-        let needed = linking::closure(&lib_dir, linking::needs(&debian.join(tool))?.libraries)?;
-        let extra = needed.iter().map(String::as_str).filter(|name| !LIBC.contains(name) && *name != loader);
-        proxy = extra.fold(proxy, library).program(tool, debian.join(tool));
+        proxy = with(proxy, tool, debian.join(tool))?;
     }
     for table in ["etc/protocols", "etc/services"] {
         proxy = proxy.data(table, debian.join(table));
     }
     images.add("kube-proxy", &tag, Some(&libc), proxy, json!({}))?;
 
-    let bin = debian.join("usr/bin");
-    images.add("etcd", ETCD, Some(&libc), on_path("etcd", &bin), json!({"Cmd": ["/usr/local/bin/etcd"]}))?;
-
-    let coredns = Layer::default().program("coredns", conda.join("coredns"));
+    let (bin, etcd) = (debian.join("usr/bin"), on_path("etcd", unpacked.debian("usr/bin", "etcd"))?);
     images.add(
-        "coredns",
-        &format!("v{COREDNS}"),
+        "etcd",
+        &versions.etcd.to_string(),
         Some(&libc),
-        coredns,
-        json!({"Entrypoint": ["/coredns"]}),
+        etcd,
+        json!({"Cmd": ["/usr/local/bin/etcd"]}),
     )?;
 
+    let (coredns, tag) =
+        (with(Layer::default(), "coredns", unpacked.conda("coredns"))?, format!("v{}", versions.coredns));
+    images.add("coredns", &tag, Some(&libc), coredns, json!({"Entrypoint": ["/coredns"]}))?;
+
     if recipe.router {
-        let traefik = Layer::default().stripped("usr/local/bin/traefik", conda.join("traefik"));
-        images.add(ROUTER_IMAGE, &format!("v{TRAEFIK}"), Some(&libc), traefik, json!({}))?;
+        let (from, tag) =
+            (unpacked.conda("traefik"), format!("v{}", own.version_or(&programs::TRAEFIK, TRAEFIK)));
+        let traefik = on_path("traefik", from.clone())?.stripped("usr/local/bin/traefik", from);
+        images.add(ROUTER_IMAGE, &tag, Some(&libc), traefik, json!({}))?;
     }
     if recipe.registry {
-        let registry = Layer::default().program("usr/local/bin/registry", bin.join("docker-registry"));
-        images.add(REGISTRY_IMAGE, DISTRIBUTION, Some(&libc), registry, json!({}))?;
+        let registry = on_path("registry", own.path_or("registry", bin.join("docker-registry")))?;
+        let tag = own.version_or(&programs::REGISTRY, DISTRIBUTION).to_string();
+        images.add(REGISTRY_IMAGE, &tag, Some(&libc), registry, json!({}))?;
     }
 
     // Like upstream's pause, `catatonit -P` reaps orphans and leaves on SIGTERM.
     let pause = Layer::default().program("pause", bin.join("catatonit"));
     images.add(
         "pause",
-        CATATONIT,
+        &CATATONIT.to_string(),
         None,
         pause,
         json!({"Entrypoint": ["/pause", "-P"], "User": "65535:65535"}),
@@ -94,7 +97,7 @@ pub fn build(
     let busybox = skeleton().program("bin/busybox", bin.join("busybox"));
     let busybox =
         APPLETS.split(' ').fold(busybox, |layer, name| layer.link(&format!("bin/{name}"), "busybox"));
-    images.add("busybox", BUSYBOX, None, busybox, json!({"Cmd": ["sh"]}))
+    images.add("busybox", &BUSYBOX.to_string(), None, busybox, json!({"Cmd": ["sh"]}))
 }
 
 fn skeleton() -> Layer {

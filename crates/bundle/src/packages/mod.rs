@@ -4,45 +4,79 @@ mod conda;
 mod debian;
 mod images;
 mod layer;
+mod programs;
 
 use crate::Progress;
-use crate::manifest::{BINARIES, Component};
-use crate::recipe::Recipe;
+use crate::manifest::{Arch, BINARIES, Component};
+use crate::recipe::{Recipe, bad_setting};
 use crate::staging::{Staging, Versions};
+use programs::Programs;
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use upshift_findings::Finding;
+use upshift_releases::Version;
 
-/// The default comes first.
-pub const KUBERNETES: [&str; 2] = ["1.34.3", "1.33.4"];
-const CONTAINERD: &str = "1.7.24";
-const ETCD: &str = "3.5.16";
-const COREDNS: &str = "1.8.4";
-const BUSYBOX: &str = "1.37.0";
-const CATATONIT: &str = "0.2.1";
-const TRAEFIK: &str = "3.7.1";
-const DISTRIBUTION: &str = "2.8.3";
+/// Debian 13 and conda-forge have one version of each, whatever the release of Kubernetes.
+const CONTAINERD: Version = Version([1, 7, 24]);
+const ETCD: Version = Version([3, 5, 16]);
+const COREDNS: Version = Version([1, 8, 4]);
+const BUSYBOX: Version = Version([1, 37, 0]);
+const CATATONIT: Version = Version([0, 2, 1]);
+const TRAEFIK: Version = Version([3, 7, 1]);
+const DISTRIBUTION: Version = Version([2, 8, 3]);
 
 /// Upstream versions. Debian's own revision moves with its security updates.
-const DEBIAN: [(&str, &str); 9] = [
+const DEBIAN: [(&str, Version); 9] = [
     ("containerd", CONTAINERD),
-    ("runc", "1.1.15"),
-    ("containernetworking-plugins", "1.1.1"),
+    ("runc", Version([1, 1, 15])),
+    ("containernetworking-plugins", Version([1, 1, 1])),
     ("etcd-server", ETCD),
     ("etcd-client", ETCD),
     ("busybox-static", BUSYBOX),
     ("catatonit", CATATONIT),
-    ("nftables", "1.1.3"),
-    ("conntrack", "1.4.8"),
+    ("nftables", Version([1, 1, 3])),
+    ("conntrack", Version([1, 4, 8])),
 ];
 
 /// Raised whenever the same packages would give other images, so that cached bundles are made anew.
 const IMAGE_REVISION: u32 = 1;
 
-pub fn fingerprint() -> String {
-    format!("{IMAGE_REVISION} {COREDNS} {TRAEFIK} {DISTRIBUTION} {DEBIAN:?}")
+pub fn fingerprint(recipe: &Recipe) -> Result<String, Finding> {
+    let own = Programs::find(recipe.programs.as_deref(), recipe.arch)?.digests()?;
+    let asked = recipe.asked().filter(|_| !own.is_empty());
+    Ok(format!("{IMAGE_REVISION} {COREDNS} {TRAEFIK} {DISTRIBUTION} {DEBIAN:?} {own:?} {asked:?}"))
+}
+
+/// Whether the recipe's own programs decide its version of Kubernetes.
+pub fn brings_kubernetes(recipe: &Recipe) -> Result<bool, Finding> {
+    Ok(Programs::find(recipe.programs.as_deref(), recipe.arch)?.has(&programs::KUBERNETES))
+}
+
+/// Where each program is, once the packages are unpacked.
+struct Unpacked {
+    conda: PathBuf,
+    debian: PathBuf,
+    own: Programs,
+}
+
+impl Unpacked {
+    fn conda(&self, name: &str) -> PathBuf {
+        self.own.path_or(name, self.conda.join("bin").join(name))
+    }
+
+    fn debian(&self, dir: &str, name: &str) -> PathBuf {
+        self.own.path_or(name, self.debian.join(dir).join(name))
+    }
+}
+
+/// Debian's directory of libraries, its loader, and where programs look for that.
+fn system(arch: Arch) -> (&'static str, &'static str, &'static str) {
+    match arch {
+        Arch::Amd64 => ("usr/lib/x86_64-linux-gnu", "ld-linux-x86-64.so.2", "lib64"),
+        Arch::Arm64 => ("usr/lib/aarch64-linux-gnu", "ld-linux-aarch64.so.1", "lib"),
+    }
 }
 
 pub fn gather(
@@ -51,36 +85,71 @@ pub fn gather(
     staging: &mut Staging,
     progress: Progress,
 ) -> Result<Versions, Finding> {
-    let kubernetes = recipe.kubernetes_version()?;
     let [conda, debian, apt] = ["conda", "debian", "apt"].map(|name| scratch.join(name));
-    progress(&format!("Fetching Kubernetes {kubernetes} and CoreDNS {COREDNS} from conda-forge"));
-    let mut inputs = conda::install(recipe, kubernetes, &conda)?;
     progress(&format!("Fetching containerd {CONTAINERD}, etcd {ETCD} and their companions from Debian 13"));
     let for_registry = [("docker-registry", DISTRIBUTION)].into_iter().filter(|_| recipe.registry);
     let pins = Vec::from_iter(DEBIAN.into_iter().chain(for_registry));
-    inputs.extend(debian::extract(recipe, &pins, &apt, &debian)?);
+    let mut inputs = debian::extract(recipe, &pins, &apt, &debian)?;
+
+    let (mut own, (libraries, loader, _)) =
+        (Programs::find(recipe.programs.as_deref(), recipe.arch)?, system(recipe.arch));
+    inputs.extend(own.ask_versions(&debian.join(libraries), loader)?.into_iter().chain(own.digests()?));
+    let built = own.version(&programs::KUBERNETES);
+    let kubernetes = built.map_or_else(|| recipe.kubernetes_version(), |built| as_asked(recipe, built))?;
+    let containerd = own.version_or(&programs::CONTAINERD, CONTAINERD);
+    refuse_old_runtime(kubernetes, containerd)?;
+
+    progress("Fetching Kubernetes' programs and their companions from conda-forge");
+    inputs.extend(conda::install(recipe, built.is_none().then_some(kubernetes), &conda)?);
 
     progress("Packing binaries and images");
-    let programs = conda.join("bin");
-    let packed = add_binaries(&programs, &debian, staging).and_then(|needs_glibc| {
-        images::build(recipe, kubernetes, &programs, &debian, staging)?;
-        Ok(needs_glibc)
+    let (etcd, coredns) =
+        (own.version_or(&programs::ETCD, ETCD), own.version_or(&programs::COREDNS, COREDNS));
+    let unpacked = Unpacked { conda, debian, own };
+    let packed = add_binaries(&unpacked, staging).and_then(|needs_glibc| {
+        let versions = Versions { kubernetes, containerd, etcd, coredns, needs_glibc, inputs };
+        images::build(recipe, &versions, &unpacked, staging).map(|()| versions)
     });
-    let needs_glibc = packed.map_err(|error| failed(format!("The packages cannot be packed: {error}")))?;
-    Ok(Versions { kubernetes, containerd: CONTAINERD, etcd: ETCD, coredns: COREDNS, needs_glibc, inputs })
+    packed.map_err(|error| failed(format!("The packages cannot be packed: {error}")))
 }
 
-/// Returns the glibc that they need. Debian's decide that: conda-forge builds for a far older one.
-fn add_binaries(conda: &Path, debian: &Path, staging: &mut Staging) -> io::Result<Option<String>> {
-    for (name, component) in BINARIES {
-        let dir = match component {
-            Component::Kubelet | Component::Kubectl => conda.to_owned(),
-            Component::Cni => debian.join("usr/lib/cni"),
-            Component::Runtime | Component::Etcd => debian.join("usr/bin"),
-        };
-        staging.add_binary(name, open(&dir.join(name))?)?;
+fn as_asked(recipe: &Recipe, built: Version) -> Result<Version, Finding> {
+    match recipe.asked().filter(|asked| *asked != built.minor() && *asked != built.to_string()) {
+        Some(asked) => {
+            Err(bad_setting(format!("Kubernetes {asked} is asked for, and the programs are {built}"))
+                .fix("Name other programs, or leave the version out."))
+        }
+        None => Ok(built),
     }
-    staging.needs_glibc(|component| !matches!(component, Component::Kubelet | Component::Kubectl))
+}
+
+fn refuse_old_runtime(kubernetes: Version, containerd: Version) -> Result<(), Finding> {
+    let minor = upshift_releases::find(&kubernetes.minor()).ok_or_else(|| {
+        let fix = format!("Build one of {}, or add a file for this release.", upshift_releases::listed());
+        Finding::error("bundle-version-unknown", format!("upshift does not know Kubernetes {kubernetes}"))
+            .fix(fix)
+    })?;
+    let needed = minor.needs.containerd;
+    if containerd < needed {
+        let message = format!("Kubernetes {kubernetes} needs containerd {needed} or later, not {containerd}");
+        return Err(
+            bad_setting(message).fix("Add containerd, containerd-shim-runc-v2 and ctr to --programs.")
+        );
+    }
+    Ok(())
+}
+
+/// Returns the glibc that they need.
+fn add_binaries(unpacked: &Unpacked, staging: &mut Staging) -> io::Result<Option<String>> {
+    for (name, component) in BINARIES {
+        let path = match component {
+            Component::Kubelet | Component::Kubectl => unpacked.conda(name),
+            Component::Cni => unpacked.debian("usr/lib/cni", name),
+            Component::Runtime | Component::Etcd => unpacked.debian("usr/bin", name),
+        };
+        staging.add_binary(name, open(&path)?)?;
+    }
+    staging.needs_glibc()
 }
 
 fn open(path: &Path) -> io::Result<File> {

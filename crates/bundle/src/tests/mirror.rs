@@ -7,10 +7,12 @@ use crate::digest::hex_of;
 use crate::{Arch, Bundle, Origin, Recipe, oci, upstream};
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use tempfile::TempDir;
 use upshift_findings::Finding;
+use upshift_releases::{Sha256, Upstream};
 
 const DOCKER: &str = "application/vnd.docker.distribution.manifest.v2+json";
 
@@ -20,23 +22,41 @@ type Pages = HashMap<String, Vec<Reply>>;
 pub struct Mirror {
     pub server: Server,
     pages: Arc<Mutex<Pages>>,
-    checksums: String,
+    checksums: BTreeMap<String, Sha256>,
+    /// None at first.
+    pub digests: BTreeMap<String, Sha256>,
+    downloads: TempDir,
 }
+
+/// Later than any that is pinned.
+pub const LATER_PATCH: &str = "1.36.99";
 
 impl Mirror {
     pub fn start() -> Self {
-        let mut pages = Pages::new();
-        let mut checksums = String::new();
-        for name in upstream::CHECKSUMS.lines().map(|line| &line[66..]) {
-            let file = release_file(name);
-            checksums += &format!("{}  {name}\n", hex_of(&file));
-            pages.insert(format!("/{name}"), vec![Reply::ok(file)]);
-        }
-        for (repository, tag) in upstream::KUBERNETES.into_iter().flat_map(upstream::repositories) {
-            add_image(&mut pages, "registry.k8s.io", repository, &tag);
-        }
-        for (repository, tag) in upstream::services(true, true) {
-            add_image(&mut pages, "docker.io", repository, &tag);
+        let (mut pages, mut checksums) = (Pages::new(), BTreeMap::new());
+        let later = Upstream {
+            kubernetes: LATER_PATCH.parse().unwrap(),
+            ..upshift_releases::find("1.36").unwrap().upstream
+        };
+        for pins in upshift_releases::all().iter().map(|minor| &minor.upstream).chain([&later]) {
+            for release in
+                [Arch::Amd64, Arch::Arm64].into_iter().flat_map(|arch| upstream::releases(pins, arch))
+            {
+                let (name, file) = (release.name(), release_file(&release.name()));
+                match name.contains(LATER_PATCH) {
+                    true => {
+                        drop(pages.insert(format!("/{name}.sha256"), vec![Reply::ok(hex_of(&file) + "\n")]))
+                    }
+                    false => drop(checksums.insert(name.clone(), Sha256(hex_of(&file)))),
+                }
+                pages.insert(format!("/{name}"), vec![Reply::ok(file)]);
+            }
+            for (repository, tag) in upstream::repositories(pins) {
+                add_image(&mut pages, "registry.k8s.io", repository, &tag);
+            }
+            for (repository, tag) in upstream::services(pins, true, true) {
+                add_image(&mut pages, "docker.io", repository, &tag);
+            }
         }
         let pages = Arc::new(Mutex::new(pages));
         let served = pages.clone();
@@ -45,7 +65,7 @@ impl Mirror {
             Some(replies) => replies[0].clone(),
             None => Reply::status(404),
         });
-        Self { server, pages, checksums }
+        Self { server, pages, checksums, digests: BTreeMap::new(), downloads: TempDir::new().unwrap() }
     }
 
     /// Changes the replies of every path that holds `part`.
@@ -62,18 +82,21 @@ impl Mirror {
             origin: Origin::Upstream,
             arch: Arch::Amd64,
             kubernetes: None,
+            programs: None,
             router: false,
             registry: false,
             mirrors,
             proxy: None,
             ca_file: None,
+            auth_file: None,
+            downloads: self.downloads.path().to_owned(),
         }
     }
 
     pub fn create(&self, recipe: &Recipe, dir: &Path) -> Result<Bundle, Finding> {
-        create_by(recipe, dir, |scratch, staging| {
-            upstream::gather(recipe, &self.checksums, scratch, staging, &quiet)
-        })
+        let mut minor = recipe.minor()?.clone();
+        (minor.checksums, minor.digests) = (self.checksums.clone(), self.digests.clone());
+        create_by(recipe, dir, |_, staging| upstream::gather(recipe, &minor, staging, &quiet))
     }
 }
 
@@ -133,6 +156,7 @@ fn add_image(pages: &mut Pages, site: &str, repository: &str, tag: &str) {
     });
     let index = json!({"schemaVersion": 2, "manifests": manifests}).to_string();
     let digest = format!("sha256:{}", hex_of(index.as_bytes()));
+    pages.insert(format!("{root}/manifests/{digest}"), vec![Reply::ok(index.clone())]);
     pages.insert(
         format!("{root}/manifests/{tag}"),
         vec![Reply::ok(index).header("docker-content-digest", digest)],

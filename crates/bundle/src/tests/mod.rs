@@ -1,5 +1,6 @@
 //! Inside the crate, because a test mirror's files cannot have the pinned checksums.
 
+mod downloads;
 mod mirror;
 mod push;
 mod server;

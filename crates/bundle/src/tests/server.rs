@@ -9,6 +9,7 @@ pub struct Request {
     pub method: String,
     pub path: String,
     pub authorization: Option<String>,
+    pub range: Option<String>,
 }
 
 #[derive(Clone)]
@@ -16,11 +17,13 @@ pub struct Reply {
     pub status: u16,
     pub header: Option<(&'static str, String)>,
     pub body: Vec<u8>,
+    /// The connection breaks after this much of the body.
+    pub cut_at: Option<usize>,
 }
 
 impl Reply {
     pub fn ok(body: impl Into<Vec<u8>>) -> Self {
-        Self { status: 200, header: None, body: body.into() }
+        Self { status: 200, header: None, body: body.into(), cut_at: None }
     }
 
     pub fn status(status: u16) -> Self {
@@ -72,16 +75,17 @@ fn serve(
     let field = |name: &str| head.iter().find_map(|line| line.strip_prefix(name)).map(str::to_owned);
     let length = field("content-length: ").map_or(0, |length| length.parse().unwrap());
     io::copy(&mut io::Read::take(reader, length), &mut io::sink())?;
-    let request =
-        Request { method: method.into(), path: path.into(), authorization: field("authorization: ") };
+    let (authorization, range) = (field("authorization: "), field("range: "));
+    let request = Request { method: method.into(), path: path.into(), authorization, range };
     seen.lock().unwrap().push(request.clone());
     if method == "CONNECT" {
         stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
         return serve(stream, seen, answer);
     }
-    let Reply { status, header, body } = answer(&request);
+    let Reply { status, header, mut body, cut_at } = answer(&request);
     let header = header.map(|(name, value)| format!("{name}: {value}\r\n")).unwrap_or_default();
     let head =
         format!("HTTP/1.1 {status} -\r\n{header}connection: close\r\ncontent-length: {}\r\n\r\n", body.len());
+    body.truncate(cut_at.unwrap_or(usize::MAX));
     stream.write_all(&[head.into_bytes(), body].concat())
 }

@@ -2,6 +2,7 @@ use super::mirror::{Mirror, program};
 use super::server::Reply;
 use super::{quiet, snapshot};
 use crate::{Arch, Origin, Recipe, create, oci, upstream};
+use std::collections::BTreeSet;
 use std::fs;
 use tempfile::TempDir;
 use upshift_findings::Secret;
@@ -44,7 +45,26 @@ fn the_pinned_checksums_refuse_a_mirror_with_other_files() {
     let refusal = create(&mirror.recipe(), dir.path().join("bundle"), &quiet).unwrap_err();
     assert_eq!(refusal.id, "bundle-checksum-mismatch");
     assert_eq!(dir.path().read_dir().unwrap().count(), 0);
-    assert!(upstream::CHECKSUMS.lines().all(|line| crate::digest::is_hex(&line[..64])));
+}
+
+#[test]
+fn each_release_pins_every_file_and_nothing_that_is_not_fetched() {
+    for minor in upshift_releases::all() {
+        let pins = &minor.upstream;
+        let files = [Arch::Amd64, Arch::Arm64].into_iter().flat_map(|arch| upstream::releases(pins, arch));
+        assert_eq!(
+            BTreeSet::from_iter(files.map(|file| file.name())),
+            minor.checksums.keys().cloned().collect()
+        );
+        let sites = [
+            ("registry.k8s.io", upstream::repositories(pins)),
+            ("docker.io", upstream::services(pins, true, true)),
+        ];
+        let images = sites
+            .iter()
+            .flat_map(|(site, all)| all.iter().map(move |(name, tag)| format!("{site}/{name}:{tag}")));
+        assert!(BTreeSet::from_iter(images).is_superset(&minor.digests.keys().cloned().collect()));
+    }
 }
 
 #[test]
@@ -100,7 +120,7 @@ fn a_site_can_have_its_own_mirror_and_all_can_go_through_a_proxy() {
 #[test]
 fn bad_settings_are_refused_without_showing_a_password() {
     let sound = Mirror::start().recipe();
-    for version in ["1.3", "1", "1.34.0", "1.32", ""] {
+    for version in ["1.3", "1", "1.34.0", "1.32", "", "1.36.x", "1.36.99/.."] {
         let recipe = Recipe { kubernetes: Some(version.into()), ..sound.clone() };
         assert_eq!(recipe.validate().unwrap_err().id, "bundle-version-unknown");
     }
@@ -156,8 +176,8 @@ fn the_services_images_come_from_docker_hub_and_only_when_wanted() {
     };
     assert_eq!(
         from_hub(true, true),
-        ["docker.io/library/traefik:v3.7.1", "docker.io/library/registry:3.0.0"]
+        ["docker.io/library/traefik:v3.7.20", "docker.io/library/registry:3.1.2"]
     );
-    assert_eq!(from_hub(false, true), ["docker.io/library/registry:3.0.0"]);
+    assert_eq!(from_hub(false, true), ["docker.io/library/registry:3.1.2"]);
     assert_eq!(from_hub(false, false), [""; 0]);
 }

@@ -1,47 +1,61 @@
 //! Release files: downloaded, checked, and only then unpacked.
 
 use super::Holds;
-use crate::digest;
+use crate::digest::is_hex;
+use crate::download::Downloads;
 use crate::http::{Fault, Network, retry};
+use crate::oci::read_document;
+use crate::registry::{Login, successful};
 use crate::staging::Staging;
 use flate2::read::GzDecoder;
 use std::fs::File;
-use std::io::Read;
-use std::path::Path;
+use ureq::http::Response;
+use ureq::{Agent, Body};
 
-/// Far above any release file. A longer one fails its checksum.
-const SIZE_LIMIT: u64 = 1 << 30;
-
-pub fn pinned<'a>(checksums: &'a str, name: &str) -> Option<&'a str> {
-    checksums.lines().find_map(|line| line.strip_suffix(name)?.strip_suffix("  "))
+pub struct Remote<'a> {
+    agent: Agent,
+    url: &'a str,
+    login: Option<&'a Login>,
 }
 
-/// Stages the file's programs, and returns its digest.
-pub fn fetch(
-    network: &Network,
-    url: &str,
-    sha256: Option<&str>,
-    holds: &Holds,
-    scratch: &Path,
-    staging: &mut Staging,
-) -> Result<String, Fault> {
-    let sha256 = sha256.ok_or_else(|| Fault::Lasting("no checksum is pinned for it".into()))?;
-    let (agent, path) = (network.agent(url), scratch.join("download"));
-    let sum = retry(|| {
-        let response = agent.get(url).call()?;
-        if !response.status().is_success() {
-            return Err(Fault::of_status(response.status(), ""));
+impl<'a> Remote<'a> {
+    pub fn new(network: &Network, url: &'a str, login: Option<&'a Login>) -> Self {
+        Self { agent: network.agent(url), url, login }
+    }
+
+    /// The login is sent unasked, since some mirrors answer a stranger with 404.
+    fn get(&self, suffix: &str, headers: &[(&str, &str)]) -> Result<Response<Body>, Fault> {
+        let basic = self.login.map(Login::basic);
+        let all =
+            headers.iter().copied().chain(basic.as_ref().map(|basic| ("authorization", basic.expose())));
+        let request = self.agent.get(format!("{}{suffix}", self.url));
+        Ok(all.fold(request, |request, (name, value)| request.header(name, value)).call()?)
+    }
+
+    /// The checksum that Kubernetes publishes beside each of its programs.
+    pub fn published_checksum(&self, downloads: &Downloads) -> Result<String, Fault> {
+        let bytes = retry(downloads.progress, || {
+            Ok(read_document(successful(self.get(".sha256", &[])?)?.into_body().into_reader())?)
+        })?;
+        let text = String::from_utf8_lossy(&bytes);
+        let sum = text.split_whitespace().next().filter(|sum| is_hex(sum));
+        sum.map(str::to_owned).ok_or_else(|| Fault::Lasting("the answer is not a SHA-256".into()))
+    }
+
+    /// Stages the file's programs.
+    pub fn stage(
+        &self,
+        sha256: &str,
+        holds: &Holds,
+        downloads: &Downloads,
+        staging: &mut Staging,
+    ) -> Result<(), Fault> {
+        let file = downloads.fetch(sha256, |headers| self.get("", headers))?;
+        match holds {
+            Holds::Program(name) => Ok(staging.add_binary(name, file)?),
+            Holds::Archive(names) => unpack(file, names, staging),
         }
-        Ok(digest::copy(response.into_body().into_reader().take(SIZE_LIMIT), File::create(&path)?)?)
-    })?;
-    if sum.hex != sha256 {
-        return Err(Fault::Mismatch(format!("its SHA-256 is {}, not {sha256}", sum.hex)));
     }
-    match holds {
-        Holds::Program(name) => staging.add_binary(name, File::open(&path)?)?,
-        Holds::Archive(names) => unpack(File::open(&path)?, names, staging)?,
-    }
-    Ok(sum.digest())
 }
 
 fn unpack(archive: File, names: &[&str], staging: &mut Staging) -> Result<(), Fault> {

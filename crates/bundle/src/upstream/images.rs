@@ -1,13 +1,14 @@
 //! One platform of an image, pulled with each part checked against the digest that named it.
 
 use crate::digest::{hex_of, is_digest};
+use crate::download::Downloads;
 use crate::http::{Fault, Network, retry};
 use crate::manifest::Arch;
 use crate::oci::{self, Descriptor, Parts};
-use crate::registry::{Registry, header, successful};
+use crate::registry::{Login, Registry, header, successful};
 use crate::staging::Staging;
 use serde_json::Value;
-use std::io::{self, Read};
+use std::io;
 use ureq::http::Method;
 
 const ACCEPTED: [&str; 4] = [
@@ -17,51 +18,54 @@ const ACCEPTED: [&str; 4] = [
     "application/vnd.docker.distribution.manifest.v2+json",
 ];
 
-pub struct Source {
+pub struct Source<'a> {
     registry: Registry,
     /// The registry in the images' names, whichever mirror serves them.
     site: &'static str,
-    url: String,
     /// `/v2`, then the path of the mirror's URL.
     root: String,
+    downloads: &'a Downloads<'a>,
 }
 
-impl Source {
-    pub fn new(network: &Network, site: &'static str, url: &str) -> Self {
+impl<'a> Source<'a> {
+    pub fn new(
+        network: &Network,
+        site: &'static str,
+        url: &str,
+        login: Option<&Login>,
+        downloads: &'a Downloads<'a>,
+    ) -> Self {
         let path_start = url.match_indices('/').nth(2).map_or(url.len(), |(at, _)| at);
         let (origin, prefix) = url.split_at(path_start);
         Self {
-            registry: Registry::new(network, origin, None),
+            registry: Registry::new(network, origin, login),
             site,
-            url: url.to_owned(),
             root: format!("/v2{prefix}"),
+            downloads,
         }
     }
 
-    pub fn describe(&self, repository: &str, tag: &str) -> String {
-        format!("{}/{repository}:{tag}", self.url)
-    }
-
-    /// Stages the image, and returns the digest that its tag had.
+    /// Stages the image that has the `pinned` digest, or else the tag, and returns that digest.
     pub fn pull(
         &mut self,
         repository: &str,
         tag: &str,
+        pinned: Option<&str>,
         arch: Arch,
         staging: &mut Staging,
     ) -> Result<String, Fault> {
-        let (tagged, mut manifest) = retry(|| self.manifest(repository, tag))?;
+        let (tagged, mut manifest) = self.manifest(repository, pinned.unwrap_or(tag))?;
         if let Some(entries) = json(&manifest)?["manifests"].as_array() {
             let digest =
                 entries.iter().find(|entry| runs_on(&entry["platform"], arch)).map(|entry| &entry["digest"]);
             let digest = digest.and_then(Value::as_str).filter(|digest| is_digest(digest));
             let digest = digest.ok_or_else(|| lacks(arch))?;
-            (_, manifest) = retry(|| self.manifest(repository, digest))?;
+            (_, manifest) = self.manifest(repository, digest)?;
         }
         let parts = Parts::parse(&tagged, &manifest).map_err(Fault::Lasting)?;
         for blob in &parts.contents {
             if staging.open_blob(&blob.digest).is_err() {
-                retry(|| self.blob(repository, blob, staging))?;
+                self.blob(repository, blob, staging)?;
             }
         }
         // A mirror filled by `docker push` has a single platform, which may be the wrong one.
@@ -77,22 +81,29 @@ impl Source {
     fn manifest(&mut self, repository: &str, name: &str) -> Result<(String, Vec<u8>), Fault> {
         let target = format!("{}/{repository}/manifests/{name}", self.root);
         let accept = ACCEPTED.join(", ");
-        let response = successful(self.registry.call(Method::GET, &target, &[("accept", &accept)], None)?)?;
-        let expected = if is_digest(name) { Some(name) } else { header(&response, "docker-content-digest") };
-        let expected = expected.map(str::to_owned);
-        let bytes = oci::read_document(response.into_body().into_reader())?;
-        let digest = format!("sha256:{}", hex_of(&bytes));
-        match expected {
-            Some(expected) if expected != digest => Err(mismatch("manifest", &digest, &expected)),
-            _ => Ok((digest, bytes)),
+        let (registry, downloads) = (&mut self.registry, self.downloads);
+        let mut get = || registry.call(Method::GET, &target, &[("accept", &accept)], None);
+        // Docker Hub counts these against its limit, so they too are kept for the next try.
+        if let Some(sha256) = name.strip_prefix("sha256:") {
+            return Ok((name.to_owned(), oci::read_document(downloads.fetch(sha256, |_| get())?)?));
         }
+        retry(downloads.progress, || {
+            let response = successful(get()?)?;
+            let expected = header(&response, "docker-content-digest").map(str::to_owned);
+            let bytes = oci::read_document(response.into_body().into_reader())?;
+            let digest = format!("sha256:{}", hex_of(&bytes));
+            match expected {
+                Some(expected) if expected != digest => Err(mismatch("manifest", &digest, &expected)),
+                _ => Ok((digest, bytes)),
+            }
+        })
     }
 
     fn blob(&mut self, repository: &str, blob: &Descriptor, staging: &Staging) -> Result<(), Fault> {
         let target = format!("{}/{repository}/blobs/{}", self.root, blob.digest);
-        let response = successful(self.registry.call(Method::GET, &target, &[], None)?)?;
-        let mut body = response.into_body().into_reader().take(blob.size.saturating_add(1));
-        let stored = staging.add_blob(&blob.media_type, |out| io::copy(&mut body, out).map(drop))?;
+        let get = |headers: &[(&str, &str)]| self.registry.call(Method::GET, &target, headers, None);
+        let mut file = self.downloads.fetch(blob.digest.trim_start_matches("sha256:"), get)?;
+        let stored = staging.add_blob(&blob.media_type, |out| io::copy(&mut file, out).map(drop))?;
         if stored == *blob { Ok(()) } else { Err(mismatch("blob", &stored.digest, &blob.digest)) }
     }
 }

@@ -4,30 +4,19 @@ mod files;
 mod images;
 
 use crate::Progress;
+use crate::download::Downloads;
 use crate::http::{Fault, Network};
+use crate::logins::Logins;
 use crate::manifest::Arch;
 use crate::recipe::Recipe;
-use crate::staging::{Staging, Versions};
-use std::path::Path;
+use crate::staging::{Staging, Versions, unwritable};
+use std::collections::BTreeMap;
 use upshift_findings::Finding;
+use upshift_releases::{Minor, Upstream, Version};
 
-/// The default comes first.
-pub const KUBERNETES: [&str; 2] = ["1.34.11", "1.33.13"];
-/// The last minor version that has `disable_cgroup`, which labs need.
-const CONTAINERD: &str = "1.7.34";
-const RUNC: &str = "1.3.6";
-const CNI: &str = "1.9.1";
-const ETCD: &str = "3.5.31";
-const COREDNS: &str = "1.12.1";
-const PAUSE: &str = "3.10.1";
-const TRAEFIK: &str = "3.7.1";
-const DISTRIBUTION: &str = "3.0.0";
-
-/// The checksum of every release file, as `sha256sum` prints it.
-pub const CHECKSUMS: &str = include_str!("SHA256SUMS");
-
-pub fn fingerprint() -> String {
-    format!("{COREDNS} {PAUSE} {TRAEFIK} {DISTRIBUTION} {CHECKSUMS}")
+/// Stands for all that decides a bundle's contents.
+pub fn fingerprint(minor: &Minor) -> String {
+    format!("{:?} {:?} {:?}", minor.upstream, minor.checksums, minor.digests)
 }
 
 /// A file on a release site.
@@ -37,114 +26,195 @@ pub struct Release {
     pub holds: Holds,
 }
 
+impl Release {
+    /// As a release's file and a bundle's inputs name it.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.site, self.path)
+    }
+}
+
 pub enum Holds {
     Program(&'static str),
     /// A gzipped tar with these programs, among other things.
     Archive(&'static [&'static str]),
 }
 
-pub fn releases(kubernetes: &str, arch: Arch) -> [Release; 6] {
+/// Kubernetes' own come first, so that a patch release that does not exist is found out at once.
+pub fn releases(pins: &Upstream, arch: Arch) -> [Release; 6] {
+    let Upstream { kubernetes, containerd, runc, cni, etcd, .. } = pins;
     let kube = |name| Release {
         site: "dl.k8s.io",
         path: format!("release/v{kubernetes}/bin/linux/{arch}/{name}"),
         holds: Holds::Program(name),
     };
-    let github = |project: &str, version: &str, file: String, holds| Release {
+    let github = |project: &str, version: &Version, file: String, holds| Release {
         site: "github.com",
         path: format!("{project}/releases/download/v{version}/{file}"),
         holds,
     };
     [
+        kube("kubelet"),
+        kube("kubectl"),
         // The default build needs a newer glibc than RHEL 9 has.
         github(
             "containerd/containerd",
-            CONTAINERD,
-            format!("containerd-static-{CONTAINERD}-linux-{arch}.tar.gz"),
+            containerd,
+            format!("containerd-static-{containerd}-linux-{arch}.tar.gz"),
             Holds::Archive(&["containerd", "containerd-shim-runc-v2", "ctr"]),
         ),
-        github("opencontainers/runc", RUNC, format!("runc.{arch}"), Holds::Program("runc")),
+        github("opencontainers/runc", runc, format!("runc.{arch}"), Holds::Program("runc")),
         github(
             "containernetworking/plugins",
-            CNI,
-            format!("cni-plugins-linux-{arch}-v{CNI}.tgz"),
+            cni,
+            format!("cni-plugins-linux-{arch}-v{cni}.tgz"),
             Holds::Archive(&["bridge", "host-local", "loopback", "portmap"]),
         ),
         github(
             "etcd-io/etcd",
-            ETCD,
-            format!("etcd-v{ETCD}-linux-{arch}.tar.gz"),
+            etcd,
+            format!("etcd-v{etcd}-linux-{arch}.tar.gz"),
             Holds::Archive(&["etcd", "etcdctl", "etcdutl"]),
         ),
-        kube("kubelet"),
-        kube("kubectl"),
     ]
 }
 
 /// Each image's repository and tag. Its name is the repository's last part.
-pub fn repositories(kubernetes: &str) -> Vec<(&'static str, String)> {
+pub fn repositories(pins: &Upstream) -> Vec<(&'static str, String)> {
     let kube = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
-    let others =
-        [("etcd", format!("v{ETCD}")), ("coredns/coredns", format!("v{COREDNS}")), ("pause", PAUSE.into())];
-    kube.map(|name| (name, format!("v{kubernetes}"))).into_iter().chain(others).collect()
+    let others = [
+        ("etcd", format!("v{}", pins.etcd)),
+        ("coredns/coredns", format!("v{}", pins.coredns)),
+        ("pause", pins.pause.to_string()),
+    ];
+    kube.map(|name| (name, format!("v{}", pins.kubernetes))).into_iter().chain(others).collect()
 }
 
 /// The makers of the router and the registry publish their images on Docker Hub.
-pub fn services(router: bool, registry: bool) -> Vec<(&'static str, String)> {
-    let router = router.then(|| ("library/traefik", format!("v{TRAEFIK}")));
-    router.into_iter().chain(registry.then(|| ("library/registry", DISTRIBUTION.into()))).collect()
+pub fn services(pins: &Upstream, router: bool, registry: bool) -> Vec<(&'static str, String)> {
+    let router = router.then(|| ("library/traefik", format!("v{}", pins.traefik)));
+    router.into_iter().chain(registry.then(|| ("library/registry", pins.registry.to_string()))).collect()
 }
 
+/// `minor` is the recipe's own, but for tests.
 pub fn gather(
     recipe: &Recipe,
-    checksums: &str,
-    scratch: &Path,
+    minor: &Minor,
     staging: &mut Staging,
     progress: Progress,
 ) -> Result<Versions, Finding> {
-    let kubernetes = recipe.kubernetes_version()?;
-    let network = Network::new(recipe.proxy.as_ref(), recipe.ca_file.as_deref())?;
-    let root = |site: &str| recipe.mirror(site).unwrap_or_else(|| format!("https://{site}"));
-
-    let mut inputs = std::collections::BTreeMap::new();
-    for release in releases(kubernetes, recipe.arch) {
-        let (name, url) = (
-            format!("{}/{}", release.site, release.path),
-            format!("{}/{}", root(release.site), release.path),
-        );
-        progress(&format!("Fetching {url}"));
-        let sum =
-            files::fetch(&network, &url, files::pinned(checksums, &name), &release.holds, scratch, staging);
-        inputs.insert(name, sum.map_err(|fault| failure(&url, &fault))?);
+    let mut gatherer = Gatherer {
+        recipe,
+        minor,
+        pins: Upstream { kubernetes: recipe.kubernetes_version()?, ..minor.upstream },
+        network: Network::new(recipe.proxy.as_ref(), recipe.ca_file.as_deref())?,
+        logins: Logins::read(recipe.auth_file.as_deref())?,
+        downloads: Downloads::new(&recipe.downloads, progress).map_err(unwritable(&recipe.downloads))?,
+        inputs: BTreeMap::new(),
+    };
+    for release in releases(&gatherer.pins, recipe.arch) {
+        gatherer.file(&release, staging)?;
     }
-    let needs_glibc =
-        staging.needs_glibc(|_| true).map_err(|error| failure("the binaries", &error.into()))?;
+    let needs_glibc = staging.needs_glibc().map_err(|error| failure("the binaries", &error.into()))?;
+    gatherer.images("registry.k8s.io", "https://registry.k8s.io", repositories(&gatherer.pins), staging)?;
+    let from_hub = services(&gatherer.pins, recipe.router, recipe.registry);
+    gatherer.images("docker.io", "https://registry-1.docker.io", from_hub, staging)?;
 
-    let registries = [
-        ("registry.k8s.io", "https://registry.k8s.io", repositories(kubernetes)),
-        ("docker.io", "https://registry-1.docker.io", services(recipe.router, recipe.registry)),
-    ];
-    for (site, own_url, wanted) in registries {
-        let mut source =
-            images::Source::new(&network, site, recipe.mirror(site).as_deref().unwrap_or(own_url));
+    let Gatherer { pins: Upstream { kubernetes, containerd, etcd, coredns, .. }, downloads, inputs, .. } =
+        gatherer;
+    downloads.discard();
+    Ok(Versions { kubernetes, containerd, etcd, coredns, needs_glibc, inputs })
+}
+
+struct Gatherer<'a> {
+    recipe: &'a Recipe,
+    minor: &'a Minor,
+    pins: Upstream,
+    network: Network,
+    logins: Logins,
+    downloads: Downloads<'a>,
+    inputs: BTreeMap<String, String>,
+}
+
+impl Gatherer<'_> {
+    fn file(&mut self, release: &Release, staging: &mut Staging) -> Result<(), Finding> {
+        let root = self.recipe.mirror(release.site).unwrap_or_else(|| format!("https://{}", release.site));
+        let (name, url) = (release.name(), format!("{root}/{}", release.path));
+        (self.downloads.progress)(&format!("Fetching {url}"));
+        let remote = files::Remote::new(&self.network, &url, self.logins.of(&url)?);
+        let is_later_patch =
+            release.site == "dl.k8s.io" && self.pins.kubernetes != self.minor.upstream.kubernetes;
+        let sha256 = match self.minor.checksums.get(&name) {
+            Some(pinned) => pinned.0.clone(),
+            None if is_later_patch => {
+                let published = remote.published_checksum(&self.downloads).map_err(|fault| match fault {
+                    Fault::Absent(_) => unpublished(self.pins.kubernetes, &url),
+                    _ => failure(&format!("{url}.sha256"), &fault),
+                })?;
+                self.inputs.insert(format!("{name}.sha256"), published.clone());
+                published
+            }
+            None => {
+                let message =
+                    format!("The file of Kubernetes {} has no checksum for {name}", self.minor.name());
+                return Err(Finding::error("release-file-invalid", message).fix("Add it under [checksums]."));
+            }
+        };
+        remote
+            .stage(&sha256, &release.holds, &self.downloads, staging)
+            .map_err(|fault| failure(&url, &fault))?;
+        self.inputs.insert(name, format!("sha256:{sha256}"));
+        Ok(())
+    }
+
+    fn images(
+        &mut self,
+        site: &'static str,
+        own_url: &str,
+        wanted: Vec<(&str, String)>,
+        staging: &mut Staging,
+    ) -> Result<(), Finding> {
+        let url = self.recipe.mirror(site).unwrap_or_else(|| own_url.to_owned());
+        let login = if wanted.is_empty() { None } else { self.logins.of(&url)? };
+        let mut source = images::Source::new(&self.network, site, &url, login, &self.downloads);
         for (repository, tag) in wanted {
-            let place = source.describe(repository, &tag);
-            progress(&format!("Fetching {place}"));
-            let digest = source
-                .pull(repository, &tag, recipe.arch, staging)
-                .map_err(|fault| failure(&place, &fault))?;
-            inputs.insert(format!("{site}/{repository}:{tag}"), digest);
+            let name = format!("{site}/{repository}:{tag}");
+            let pinned = self.minor.digests.get(&name).map(|pinned| format!("sha256:{}", pinned.0));
+            let place = format!("{url}/{repository}:{tag}");
+            (self.downloads.progress)(&format!("Fetching {place}"));
+            let pulled = source.pull(repository, &tag, pinned.as_deref(), self.recipe.arch, staging);
+            let digest = pulled.map_err(|fault| match (&fault, &pinned) {
+                (Fault::Absent(_), Some(pinned)) => failure(&format!("{place}@{pinned}"), &fault).fix(
+                    "A mirror must hold the image under that digest, with every architecture, as `skopeo copy --all` leaves it.",
+                ),
+                _ => failure(&place, &fault),
+            })?;
+            self.inputs.insert(name, digest);
         }
+        Ok(())
     }
-    Ok(Versions { kubernetes, containerd: CONTAINERD, etcd: ETCD, coredns: COREDNS, needs_glibc, inputs })
+}
+
+fn unpublished(version: Version, url: &str) -> Finding {
+    Finding::error(
+        "bundle-version-unknown",
+        format!("Kubernetes {version} is not published: there is no {url}.sha256"),
+    )
+    .fix("Check the patch number. A mirror must also hold the .sha256 file beside each program.")
 }
 
 fn failure(what: &str, fault: &Fault) -> Finding {
+    const LOGIN: &str = "name a file with a login in UPSHIFT_AUTH_FILE or --auth-file";
+    let failed = Finding::error("bundle-download-failed", format!("Cannot get {what}: {}", fault.cause()));
     match fault {
         Fault::Mismatch(cause) => Finding::error("bundle-checksum-mismatch", format!("Refusing {what}: {cause}"))
             .fix("A mirror or proxy serves other bytes than were released. Correct it, and try again."),
-        _ => Finding::error("bundle-download-failed", format!("Cannot get {what}: {}", fault.cause())).fix(
+        Fault::Unwritable(cause) => Finding::error("bundle-write-failed", format!("Cannot store {what}: {cause}"))
+            .fix("Make room, or set UPSHIFT_CACHE_DIR to a directory that you may write in, with 3 GB free."),
+        Fault::Denied(_) => failed.fix(format!("Check the login for that server, or {LOGIN}.")),
+        Fault::Busy(..) => failed.fix(format!("Try again later, or {LOGIN}. What has been fetched is kept.")),
+        _ => failed.fix(
             "Give `upshift bundle create` a --mirror, --proxy or --ca-file, or make the bundle on a connected \
-             machine and carry it in.",
+             machine and carry it in. What has been fetched is kept.",
         ),
     }
 }

@@ -1,49 +1,28 @@
 //! What each release's programs accept, and upshift's rules about their flags.
 
 use crate::table::fits;
-use std::cell::OnceCell;
-use std::collections::HashMap;
+use upshift_releases::Minor;
 
-/// Oldest first; the last is the default. `scripts/list-flags.sh` writes the lists.
-pub const RELEASES: [(&str, &str); 2] = [
-    ("1.33", include_str!("../../data/flags-1.33.txt")),
-    ("1.34", include_str!("../../data/flags-1.34.txt")),
-];
-
+/// The releases that a cluster may turn out to run: the one that its inventory names, or else any.
 pub struct Release {
-    pub minor: &'static str,
-    list: &'static str,
-    /// Program (or `gate`, or `admission`), then name, to type. Most inventories never need it.
-    types: OnceCell<HashMap<&'static str, HashMap<&'static str, &'static str>>>,
+    /// The likeliest first.
+    pub minors: Vec<&'static Minor>,
 }
 
 impl Release {
     pub fn of(version: Option<&str>) -> Self {
-        let asked = RELEASES.into_iter().find(|(minor, _)| version.is_some_and(|v| v.starts_with(minor)));
-        let (minor, list) = asked.unwrap_or(RELEASES[RELEASES.len() - 1]);
-        Self { minor, list, types: OnceCell::new() }
+        let any = || {
+            let default = upshift_releases::default();
+            let others = upshift_releases::all().iter().rev().filter(|minor| minor.name() != default.name());
+            [default].into_iter().chain(others).collect()
+        };
+        Self { minors: version.and_then(upshift_releases::find).map_or_else(any, |minor| vec![minor]) }
     }
+}
 
-    pub fn type_of(&self, program: &str, name: &str) -> Option<&'static str> {
-        self.entries(program).get(name).copied()
-    }
-
-    pub fn names(&self, program: &str) -> impl Iterator<Item = &'static str> {
-        self.entries(program).keys().copied()
-    }
-
-    fn entries(&self, program: &str) -> &HashMap<&'static str, &'static str> {
-        let types = self.types.get_or_init(|| {
-            let mut types: HashMap<_, HashMap<_, _>> = HashMap::new();
-            for line in self.list.lines() {
-                let mut words = line.split(' ');
-                let [program, name, kind] = [(); 3].map(|()| words.next().unwrap_or_default());
-                types.entry(program).or_default().insert(name, kind);
-            }
-            types
-        });
-        &types[program]
-    }
+/// `list` is a program, `gate` or `admission`.
+pub fn type_in(minor: &'static Minor, list: &str, name: &str) -> Option<&'static str> {
+    minor.flags_of(list).find(|(own, _)| *own == name).map(|(_, kind)| kind)
 }
 
 /// The rules of `data/flag-rules.txt`, which describes them.
@@ -89,14 +68,13 @@ mod tests {
 
     #[test]
     fn the_rules_agree_with_the_real_programs() {
-        for (minor, _) in RELEASES {
-            let release = Release::of(Some(minor));
+        for minor in upshift_releases::all() {
             for (program, rule, flags) in rules() {
                 for flag in flags.split(' ') {
                     match rule {
-                        Rule::Field(_) => assert!(release.type_of(program, flag).is_some(), "{flag}"),
-                        Rule::Renamed(new) => assert!(release.type_of(program, new).is_some(), "{new}"),
-                        Rule::Removed(_) => assert_eq!(release.type_of(program, flag), None, "{flag}"),
+                        Rule::Field(_) => assert!(type_in(minor, program, flag).is_some(), "{flag}"),
+                        Rule::Renamed(new) => assert!(type_in(minor, program, new).is_some(), "{new}"),
+                        Rule::Removed(_) => assert_eq!(type_in(minor, program, flag), None, "{flag}"),
                         Rule::Lost(id) => assert!(crate::losses::IDS.contains(&id), "{id}"),
                         Rule::Owned(Some(name)) => {
                             assert!(crate::table::TABLE.position(name).is_some(), "{name}")

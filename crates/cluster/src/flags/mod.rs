@@ -5,7 +5,7 @@ mod values;
 
 #[cfg(test)]
 pub use known::rules;
-pub use known::{RELEASES, Release, Rule};
+pub use known::{Release, Rule};
 
 use crate::model::Flags;
 use crate::reader::Reader;
@@ -14,6 +14,7 @@ use crate::syntax;
 use crate::table::nearest;
 use serde_json::{Map, Value};
 use upshift_findings::Finding;
+use upshift_releases::Minor;
 
 /// A kubelet's arguments, sorted by where each now belongs.
 #[derive(Default)]
@@ -119,7 +120,7 @@ impl Judge<'_> {
     }
 
     fn judge(&self, written: &str, value: &Value) -> Result<Flag, Finding> {
-        let Self { setting, program, release, .. } = self;
+        let Self { setting, program, .. } = self;
         let mut name = written.trim_start_matches('-').replace('_', "-");
         if let Some(Rule::Renamed(new)) = known::rule(program, &name) {
             name = new.to_owned();
@@ -130,7 +131,7 @@ impl Judge<'_> {
             return Err(finding);
         }
         let texts = if name == "runtime-config" { self.served_apis(&texts)? } else { texts };
-        let kind = release.type_of(program, &name).ok_or_else(|| self.unknown(program, "flag", &name))?;
+        let kind = self.type_of(program, "flag", &name)?;
         let text =
             if values::is_list(kind) { texts.join(",") } else { texts.last().cloned().unwrap_or_default() };
         let text = if kind == "bool" && text.is_empty() { "true".to_owned() } else { text };
@@ -147,10 +148,8 @@ impl Judge<'_> {
             other => syntax::scalar(other).unwrap_or(text),
         };
         if name.ends_with("-admission-plugins") {
-            for plugin in values::parts(&text).filter(|plugin| release.type_of("admission", plugin).is_none())
-            {
-                self.reader.report(self.unknown("admission", "admission plugin", plugin));
-            }
+            let unknown = |plugin| self.type_of("admission", "admission plugin", plugin).err();
+            values::parts(&text).filter_map(unknown).for_each(|finding| self.reader.report(finding));
         }
         if let Some((id, effect)) = values::weakening(program, &name, &text) {
             let message = format!("{program} --{name}={} {effect}", setting.show(&text));
@@ -224,18 +223,34 @@ impl Judge<'_> {
             Some(Rule::Owned(_)) if !on => {
                 setting.error("flag-owned", format!("{about} is needed by upshift")).fix("Remove it.")
             }
-            _ if self.release.type_of("gate", gate).is_none() => self.unknown("gate", "feature gate", gate),
-            _ => return true,
+            _ => match self.type_of("gate", "feature gate", gate) {
+                Ok(_) => return true,
+                Err(unknown) => unknown,
+            },
         });
         false
     }
 
-    fn unknown(&self, list: &str, what: &str, name: &str) -> Finding {
-        let Self { setting, program, release, .. } = self;
-        let has_it = |minor: &&str| Release::of(Some(minor)).type_of(list, name).is_some();
+    /// A name that only some of the possible releases have is left to be judged once the release is known.
+    fn type_of(&self, list: &str, what: &str, name: &str) -> Result<&'static str, Finding> {
+        let minors = &self.release.minors;
+        let kind = minors.iter().find_map(|minor| known::type_in(minor, list, name));
+        let kind = kind.ok_or_else(|| self.unknown(minors[0], list, what, name))?;
+        for minor in minors.iter().filter(|minor| known::type_in(minor, list, name).is_none()) {
+            let mut unfit = self.reader.unfit_flags.borrow_mut();
+            unfit.entry(minor.name()).or_default().push(self.unknown(minor, list, what, name));
+        }
+        Ok(kind)
+    }
+
+    fn unknown(&self, minor: &'static Minor, list: &str, what: &str, name: &str) -> Finding {
+        let Self { setting, program, .. } = self;
+        let has_it = |other: &&'static Minor| known::type_in(other, list, name).is_some();
+        let distance =
+            |other: &&Minor| other.upstream.kubernetes.0[1].abs_diff(minor.upstream.kubernetes.0[1]);
         let fix = match (
-            RELEASES.map(|(minor, _)| minor).into_iter().find(has_it),
-            nearest(name, release.names(list)),
+            upshift_releases::all().iter().filter(has_it).min_by_key(distance).map(Minor::name),
+            nearest(name, minor.flags_of(list).map(|(name, _)| name)),
         ) {
             (Some(other), _) => {
                 format!("Remove it, or set upshift_kubernetes_version={other}, which has it.")
@@ -246,7 +261,7 @@ impl Judge<'_> {
             }
             (None, None) => format!("Remove it: {program} would not start with it."),
         };
-        let message = format!("{program} {} has no {what} {}", release.minor, setting.show(name));
+        let message = format!("{program} {} has no {what} {}", minor.name(), setting.show(name));
         setting.error("flag-unknown", message).fix(fix)
     }
 

@@ -62,7 +62,7 @@ fn flags_that_would_stop_a_program_are_refused() {
         ("osm_api_server_args", "'etcd-servers': ['x']", "flag-owned", "etcd-servers"),
         ("osm_api_server_args", "'enable-admission-plugins': ['PodPreset']", "flag-unknown", "PodPreset"),
         ("osm_controller_args", "'cluster-cidr': ['x']", "flag-owned", "osm_cluster_network_cidr"),
-        ("osm_scheduler_args", "'max-pods': ['5']", "flag-unknown", "kube-scheduler 1.34"),
+        ("osm_scheduler_args", "'max-pods': ['5']", "flag-unknown", "has no flag max-pods"),
     ];
     for (variable, flag, id, words) in cases {
         let reading = small(&format!("{variable}={{{flag}}}"));
@@ -78,6 +78,13 @@ fn flags_are_checked_against_the_chosen_release() {
     assert_eq!(errors(&small(flag)), "");
     let older = small(&format!("{flag}\nupshift_kubernetes_version=1.33.4"));
     assert!(only(&older, "flag-unknown").fix.contains("upshift_kubernetes_version=1.34"));
+}
+
+#[test]
+fn with_no_release_named_a_flag_is_held_against_those_that_lack_it() {
+    let cluster = sound(small("osm_api_server_args={'coordinated-leadership-retry-period': ['2s']}"));
+    assert_eq!(Vec::from_iter(cluster.unfit_flags.keys()), ["1.33"]);
+    assert!(cluster.unfit_flags["1.33"][0].message.starts_with("kube-apiserver 1.33 has no flag"));
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 mod clocks;
 mod cloud;
+mod confinement;
 mod disks;
 mod endpoint;
 mod identities;
@@ -11,6 +12,7 @@ mod images;
 mod leftovers;
 mod packages;
 mod paths;
+mod removed_apis;
 mod routing;
 mod system;
 #[cfg(test)]
@@ -34,6 +36,7 @@ pub(crate) fn add_questions(cluster: &Cluster, host: &Host, questions: &mut Ques
     questions.paths.extend(leftovers::DIRECTORIES.map(str::to_owned));
     questions.paths.extend(images::site_settings(cluster));
     questions.units.extend(leftovers::RUNTIMES.map(str::to_owned));
+    questions.units.push(confinement::FAPOLICYD.to_owned());
 }
 
 /// Runs every check that is not waived. A cause comes before what may follow from it.
@@ -46,9 +49,10 @@ pub fn run(site: &Site, live: &Live, fleet: &Fleet) -> Vec<Finding> {
         let images = scope.spawn(|| images::probe(site, fleet));
         let packages = scope.spawn(|| packages::probe(site, fleet));
         let cloud = scope.spawn(|| cloud::probe(site, live, fleet));
+        let apis = scope.spawn(|| removed_apis::probe(site, live, fleet));
         let (paths, led_through) = paths::probe(site, fleet);
         let fronts = endpoint::of_answers(site, &joined(fronts), &led_through);
-        [joined(syncs), fronts, paths, joined(images), joined(packages), joined(cloud)].concat()
+        [joined(syncs), fronts, paths, joined(images), joined(packages), joined(cloud), joined(apis)].concat()
     });
     waivers::apply(site, [of_survey(site, live), clocks, probed].concat())
 }
@@ -57,7 +61,7 @@ pub fn run(site: &Site, live: &Live, fleet: &Fleet) -> Vec<Finding> {
 pub(crate) fn of_survey(site: &Site, live: &Live) -> Vec<Finding> {
     let mut findings = identities::judge(site, live);
     for machine in &site.machines {
-        let judges = [system::judge, disks::judge, leftovers::judge, routing::judge];
+        let judges = [system::judge, confinement::judge, disks::judge, leftovers::judge, routing::judge];
         let found = judges.into_iter().flat_map(|judge| judge(site, machine));
         findings.extend(found.map(|finding| finding.on(&machine.host.name)));
     }

@@ -6,9 +6,8 @@ use crate::site::{Machine, Site};
 use std::path::Path;
 use upshift_bundle::Arch;
 use upshift_findings::Finding;
+use upshift_protocol::{UnitState, paths};
 
-/// What kube-proxy's nftables mode demands.
-const OLDEST_KERNEL: [u32; 2] = [5, 13];
 const CONTROLLERS: [&str; 4] = ["cpu", "cpuset", "memory", "pids"];
 const MIB: u64 = 1 << 20;
 
@@ -16,7 +15,7 @@ pub fn judge(site: &Site, machine: &Machine) -> Vec<Finding> {
     let mut findings: Vec<_> =
         [distribution(machine), bundle(site, machine), memory(machine)].into_iter().flatten().collect();
     if machine.host.node.is_some() {
-        findings.extend(kernel(machine));
+        findings.extend(kernel(site, machine));
         findings.extend(at_boot(machine));
     }
     if machine.host.master && machine.facts.system.cpus < 2 {
@@ -31,7 +30,19 @@ pub fn judge(site: &Site, machine: &Machine) -> Vec<Finding> {
             findings.push(finding.fix(format!("on the host: systemctl unmask {unit}")));
         }
     }
+    findings.extend(failing_services(machine));
     findings
+}
+
+/// A service that dies as it starts is mostly found waiting to be started again.
+fn failing_services(machine: &Machine) -> impl Iterator<Item = Finding> {
+    let states = paths::UNITS.into_iter().filter_map(|unit| Some((unit, machine.facts.units.get(unit)?)));
+    let fails =
+        |state: &UnitState| state.enabled && (state.active == "failed" || state.sub == "auto-restart");
+    states.filter(move |(_, state)| is_settled(machine) && fails(state)).map(|(unit, state)| {
+        Finding::warning("service-failing", format!("{unit}.service keeps failing ({})", state.result))
+            .fix("`upshift diagnose` names the cause, and `upshift apply` repairs what it can")
+    })
 }
 
 fn distribution(machine: &Machine) -> Option<Finding> {
@@ -98,10 +109,12 @@ fn memory(machine: &Machine) -> Option<Finding> {
     Some(finding.fix("add memory, or set openshift_check_min_host_memory_gb to what you accept"))
 }
 
-fn kernel(machine: &Machine) -> Vec<Finding> {
-    let (system, mut findings) = (&machine.facts.system, Vec::new());
-    if numbers(&system.kernel).as_slice() < OLDEST_KERNEL.as_slice() {
-        let message = format!("the kernel is {}, and kube-proxy's nftables mode needs 5.13", system.kernel);
+fn kernel(site: &Site, machine: &Machine) -> Vec<Finding> {
+    let (system, minor, mut findings) = (&machine.facts.system, site.minor(), Vec::new());
+    if crate::release::numbers(&system.kernel) < minor.needs.kernel.0 {
+        let needed = minor.needs.kernel.minor();
+        let message =
+            format!("the kernel is {}, and kube-proxy's nftables mode needs {needed}", system.kernel);
         findings.push(
             Finding::error("kernel-old", message).fix("boot a later kernel, or use a later distribution"),
         );
@@ -120,8 +133,13 @@ fn kernel(machine: &Machine) -> Vec<Finding> {
         findings.push(Finding::error("kernel-module-missing", message).fix(fix));
     }
     let Some(held) = &system.cgroup_controllers else {
-        let finding =
-            Finding::warning("cgroups-v1", "the host uses cgroup v1, which Kubernetes is giving up");
+        let finding = match minor.needs.cgroup_v2 {
+            true => Finding::error(
+                "cgroups-v1",
+                format!("the host uses cgroup v1, with which the kubelet of {} will not start", minor.name()),
+            ),
+            false => Finding::warning("cgroups-v1", "the host uses cgroup v1, which Kubernetes is giving up"),
+        };
         findings.push(finding.fix("boot with systemd.unified_cgroup_hierarchy=1"));
         return findings;
     };

@@ -28,6 +28,7 @@ const OTHERS: &str = "systemd-missing os-untested kernel-old kernel-module-missi
     node-name-invalid node-name-duplicate address-duplicate mac-duplicate machine-id-duplicate clock-skew \
     address-not-local address-ambiguous network-range-overlap no-default-route pod-mtu dns-no-upstream \
     name-unresolved api-name-misdirected api-name-taken balancer-unverified balancer-absent \
+    fapolicyd-denies selinux-policy-unfit apparmor-stacking fips-unvalidated service-failing removed-api-in-use \
     check-incomplete waiver-unknown";
 
 /// Old checks of what upshift does not install.

@@ -1,11 +1,20 @@
 //! HAProxy in front of the API servers. It passes TLS through, and sends a client only to a server that is ready.
 
+use super::system;
 use super::systemd::WRITTEN_BY;
 use crate::plan::{Need, Phase, Planner, Signer, Wait};
 use crate::site::Site;
-use upshift_protocol::{Condition, Identity, Service, paths};
+use upshift_protocol::{Condition, Identity, Service};
 
 const CONFIGURATION: &str = "/etc/haproxy/haproxy.cfg";
+/// A copy of the cluster's, since SELinux keeps HAProxy out of `/etc/kubernetes`.
+const CA: &str = "/etc/haproxy/upshift-ca.pem";
+/// What lets HAProxy use any port: the first in the RHEL family's SELinux policy, the others in Debian's.
+pub const SELINUX_SWITCHES: [&str; 3] = [
+    "/sys/fs/selinux/booleans/haproxy_connect_any",
+    "/sys/fs/selinux/booleans/haproxy_bind_all_tcp_ports",
+    "/sys/fs/selinux/booleans/haproxy_connect_all_tcp_ports",
+];
 
 pub fn health(site: &Site) -> Condition {
     let servers = vec![format!("https://127.0.0.1:{}", site.cluster.api.endpoint_port)];
@@ -18,9 +27,13 @@ pub fn plan(planner: &mut Planner) {
         let mut step = planner.desire(machine, Phase::Balancer, "haproxy", "Run HAProxy");
         step.needs([Need::Here("firewall"), Need::On(planner.speaker(), "kube-apiserver")]);
         step.file(CONFIGURATION, 0o644, configuration(site));
-        step.trusts(Signer::Cluster);
-        if machine.facts.system.selinux.is_some() {
-            step.run(["setsebool", "-P", "haproxy_connect_any", "on"]);
+        step.file(CA, 0o644, planner.authority.trusted(Signer::Cluster));
+        system::relabel(&mut step, &["/etc/haproxy"]);
+        let held = SELINUX_SWITCHES.into_iter().filter(|path| machine.has(path));
+        let switches =
+            Vec::from_iter(held.filter_map(|path| Some(format!("{}=on", path.rsplit_once('/')?.1))));
+        if !switches.is_empty() {
+            step.run(["setsebool", "-P"].into_iter().chain(switches.iter().map(String::as_str)));
         }
         step.run(["haproxy", "-c", "-f", CONFIGURATION]);
         step.keep_running("haproxy", "reload-or-restart");
@@ -62,9 +75,8 @@ listen api
     option tcpka
     option redispatch 1
     option httpchk GET /readyz
-    default-server check check-ssl verify required ca-file {ca} inter 2s fastinter 500ms downinter 500ms rise 1 fall 2 on-marked-down shutdown-sessions
+    default-server check check-ssl verify required ca-file {CA} inter 2s fastinter 500ms downinter 500ms rise 1 fall 2 on-marked-down shutdown-sessions
 {servers}",
         port = api.endpoint_port,
-        ca = paths::certificate(paths::CLUSTER_CA),
     )
 }

@@ -13,6 +13,7 @@ use upshift_protocol::services::{FIREWALL_SETTINGS, FirewallSettings, Opening, O
 use upshift_protocol::share::SHARE_PORT;
 
 /// It is applied again whenever the site's firewall is started or reloaded, which may flush it.
+/// The service stays, to notice a flush that systemd does not hear of.
 const UNIT: &str = "\
 [Unit]
 Description=The cluster's firewall rules
@@ -22,9 +23,12 @@ PartOf=nftables.service iptables.service netfilter-persistent.service ufw.servic
 ReloadPropagatedFrom=nftables.service iptables.service netfilter-persistent.service ufw.service
 
 [Service]
-Type=oneshot
-RemainAfterExit=yes
-ExecStart=/usr/local/bin/upshift-agent firewall
+Type=exec
+ExecStartPre=/usr/local/bin/upshift-agent firewall
+ExecStart=/usr/local/bin/upshift-agent firewall keep
+Restart=on-failure
+RestartSec=5
+TimeoutStartSec=10min
 ExecReload=/usr/local/bin/upshift-agent firewall
 
 [Install]
@@ -89,6 +93,7 @@ pub fn plan(planner: &mut Planner) {
             }
             step.keep_running("firewalld", "start");
         }
+        step.depends_on("agent", planner.agent_sha256(machine));
         step.reload_follows = kubelet::is_to_come(machine);
         step.service("upshift-firewall", UNIT);
         // The rules are replaced in one transaction, so no traffic is interrupted.

@@ -44,7 +44,7 @@ fn enrol<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Result<Desired<
         settings: host.master.then(|| site.settings()),
     };
     step.file(paths::RECORD, 0o600, format!("{:#}\n", json!(record)));
-    if step.expects(paths::AGENT, planner.agent_sha256, 0o755) {
+    if step.expects(paths::AGENT, planner.agent_sha256(step.machine), 0o755) {
         step.act(Change::KeepAgent);
     }
     if host.node.is_some() || host.balancer || host.serves_storage() {

@@ -14,6 +14,7 @@ pub mod proxy;
 pub mod restore;
 pub mod rotation;
 pub mod runtime;
+mod runtime_config;
 mod static_pod;
 pub mod storage;
 pub mod system;
@@ -67,8 +68,12 @@ pub fn questions() -> Questions {
     let owned = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
     Questions {
         paths: owned(
-            &[&[node::BOOTSTRAP_KUBECONFIG, system::CONTAINER_POLICY][..], &control_plane::TRUST_STORES]
-                .concat(),
+            &[
+                &[node::BOOTSTRAP_KUBECONFIG, system::CONTAINER_POLICY][..],
+                &balancer::SELINUX_SWITCHES,
+                &control_plane::TRUST_STORES,
+            ]
+            .concat(),
         ),
         programs: owned(
             &[&["apt-get", "dnf"][..], &system::PACKAGES.map(|package| package.program)].concat(),
@@ -76,7 +81,7 @@ pub fn questions() -> Questions {
         units: owned(
             &[
                 &paths::UNITS[..],
-                &["firewalld", etcd::snapshot::TIMER, etcd::snapshot::SERVICE],
+                &["firewalld", system::NETWORK_MANAGER, etcd::snapshot::TIMER, etcd::snapshot::SERVICE],
                 &system::TIME_SERVICES,
             ]
             .concat(),

@@ -75,9 +75,15 @@ pub fn plan(planner: &mut Planner) {
         "the nodes are Ready, but a pod on {} cannot reach cluster DNS or a pod on {}",
         client.name, server.name
     );
+    let offload = match [client, server].iter().any(|node| node.facts.network.mangles_offloaded_checksums) {
+        true => {
+            "; on VMware, also see in `journalctl -u upshift-network` that checksum offload could be turned off"
+        }
+        false => "",
+    };
     let verdict =
         Finding::error("proof-failed", message).on_all([&client.host.name, &server.host.name]).fix(format!(
-            "see that UDP {} passes between all nodes, in packets of {} bytes; `upshift check` tests both",
+            "see that UDP {} passes between all nodes, in packets of {} bytes; `upshift check` tests both{offload}",
             site.cluster.network.vxlan_port,
             site.pod_mtu + VXLAN_OVERHEAD
         ));

@@ -2,7 +2,7 @@
 
 use super::node::kubelet;
 use super::systemd::{self, WRITTEN_BY};
-use super::{applications, proxy, system};
+use super::{applications, proxy, runtime_config, system};
 use crate::plan::{Desired, Need, Phase, Planner, Wait};
 use crate::site::{Machine, Site};
 use serde_json::json;
@@ -13,7 +13,9 @@ use upshift_protocol::{Condition, paths};
 pub const PROXY_FILE: &str = "/etc/upshift/proxy.env";
 pub use paths::CNI_CONFIG;
 pub const CNI_TEMPLATE: &str = "/etc/upshift/cni.template";
-const REGISTRIES: &str = "/etc/containerd/certs.d";
+pub const REGISTRIES: &str = "/etc/containerd/certs.d";
+/// What light hosts have in place of runc.
+pub const LIGHT_RUNTIME: &str = "/usr/local/bin/upshift-light-runtime";
 
 const TREES: [&str; 6] = [
     "/var/lib/containerd",
@@ -71,11 +73,15 @@ pub fn plan(planner: &mut Planner) {
 pub fn containerd<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
     let site = planner.site;
     let mut step = planner.desire(machine, Phase::Runtime, "containerd", "Install containerd");
-    step.needs(["kernel", "trust", "journal"].map(Need::Here));
+    step.needs(["kernel", "trust", "journal", "links"].map(Need::Here));
     step.owns(&TREES);
     step.programs(Component::Runtime, "/usr/local/bin");
     step.programs(Component::Cni, "/opt/cni/bin");
-    step.file("/etc/containerd/config.toml", 0o600, configuration(site, machine));
+    step.file("/etc/containerd/config.toml", 0o600, runtime_config::text(site, machine));
+    if machine.host.light {
+        let script = format!("#!/bin/sh\n{WRITTEN_BY}\nexec {} light-runtime \"$@\"\n", paths::AGENT);
+        step.file(LIGHT_RUNTIME, 0o755, script);
+    }
     if site.uses_own_network() {
         step.file(CNI_TEMPLATE, 0o644, cni_template(site));
     }
@@ -103,6 +109,8 @@ pub fn containerd<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desire
         "Delegate=yes",
         // Containers outlive a restart of the daemon.
         "KillMode=process",
+        // Containers inherit it. With systemd's soft limit of 1024, a busy server runs out of files.
+        "LimitNOFILE=1048576",
         "TasksMax=infinity",
         "OOMScoreAdjust=-999",
     ];
@@ -117,36 +125,6 @@ pub fn containerd<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desire
     }
     step.until([answers], Wait::new("containerd"));
     step
-}
-
-/// Format 2 is containerd 1.7's own, and one that containerd 2 converts as it starts.
-/// A JSON string is also a TOML string.
-fn configuration(site: &Site, machine: &Machine) -> String {
-    const CRI: &str = "plugins.\"io.containerd.grpc.v1.cri\"";
-    let lab = machine.host.light;
-    let weakenings =
-        ["disable_cgroup", "disable_apparmor", "disable_hugetlb_controller", "restrict_oom_score_adj"];
-    let mut text =
-        format!("{WRITTEN_BY}\nversion = 2\n\n[{CRI}]\nsandbox_image = {}\n", json!(site.image("pause")));
-    text += &format!("enable_selinux = {}\n", machine.facts.system.selinux.is_some());
-    text.extend(weakenings.iter().filter(|_| lab).map(|setting| format!("{setting} = true\n")));
-    text += &format!("\n[{CRI}.cni]\nbin_dir = \"/opt/cni/bin\"\n");
-    if site.uses_own_network() {
-        text += &format!("conf_template = \"{CNI_TEMPLATE}\"\n");
-    }
-    text += &format!("\n[{CRI}.containerd.runtimes.runc]\nruntime_type = \"io.containerd.runc.v2\"\n");
-    text += &format!(
-        "options.BinaryName = \"/usr/local/bin/runc\"\noptions.SystemdCgroup = {}\noptions.NoNewKeyring = {lab}\n",
-        !lab
-    );
-    text += &format!("\n[{CRI}.registry]\nconfig_path = \"{}:{REGISTRIES}\"\n", applications::REGISTRY_HOSTS);
-    for login in &site.cluster.registries.logins {
-        let host = if login.registry == "docker.io" { "registry-1.docker.io" } else { &login.registry };
-        let (host, user, password) = (json!(host), json!(login.user), json!(login.password));
-        text +=
-            &format!("\n[{CRI}.registry.configs.{host}.auth]\nusername = {user}\npassword = {password}\n");
-    }
-    text
 }
 
 /// With a port and a TLS setting, containerd itself tries HTTPS and falls back to HTTP.

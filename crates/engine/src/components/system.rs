@@ -6,7 +6,7 @@ use super::systemd::WRITTEN_BY;
 use crate::plan::{Desired, Need, Phase, Planner};
 use crate::site::{Machine, Site};
 use std::collections::BTreeMap;
-use upshift_protocol::Change;
+use upshift_protocol::{Change, paths};
 
 pub const MODULES: [&str; 5] = ["overlay", "br_netfilter", "vxlan", "nf_conntrack", "nf_tables"];
 /// Each is set to 1.
@@ -14,6 +14,7 @@ pub const SYSCTLS: [&str; 2] = ["net.ipv4.ip_forward", "net.bridge.bridge-nf-cal
 /// It sorts after `99-sysctl.conf`, where hardening guides turn forwarding off.
 pub const SYSCTL_FILE: &str = "/etc/sysctl.d/99-zz-upshift.conf";
 pub const TIME_SERVICES: [&str; 6] = ["chrony", "chronyd", "systemd-timesyncd", "ntp", "ntpd", "ntpsec"];
+pub const NETWORK_MANAGER: &str = "NetworkManager";
 pub const CONTAINER_POLICY: &str = "/usr/share/selinux/packages/container.pp.bz2";
 
 pub struct Package {
@@ -23,7 +24,7 @@ pub struct Package {
     wanted: fn(&Site, &Machine) -> bool,
 }
 
-pub const PACKAGES: [Package; 14] = [
+pub const PACKAGES: [Package; 15] = [
     Package { program: "nft", names: ["nftables"; 2], wanted: |_, _| true },
     Package {
         program: "ip",
@@ -36,6 +37,15 @@ pub const PACKAGES: [Package; 14] = [
         program: "iptables",
         names: ["iptables", "iptables-nft"],
         wanted: |_, machine| machine.host.node.is_some(),
+    },
+    Package {
+        program: "ethtool",
+        names: ["ethtool"; 2],
+        wanted: |site, machine| {
+            machine.host.node.is_some()
+                && site.uses_own_network()
+                && machine.facts.network.mangles_offloaded_checksums
+        },
     },
     Package { program: "haproxy", names: ["haproxy"; 2], wanted: |_, machine| machine.host.balancer },
     Package {
@@ -129,6 +139,11 @@ pub fn plan(planner: &mut Planner) {
     );
     planner.add_each(site.nodes(), kernel);
     planner.add_each(site.nodes(), trust);
+    planner.add_each(
+        site.nodes().filter(|machine| machine.facts.units.contains_key(NETWORK_MANAGER)),
+        unmanaged_links,
+    );
+    planner.add_each(site.machines.iter().filter(|machine| !machine.uses_apt()), sudo_path);
 }
 
 fn packages<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
@@ -197,5 +212,35 @@ fn trust<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
     }
     step.nothing_else_under(prefix);
     step.run([update]);
+    step
+}
+
+/// NetworkManager could otherwise give a profile to one of these links, and take its addresses and routes.
+fn unmanaged_links<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
+    let mut step = planner.desire(machine, Phase::Hosts, "links", "Keep NetworkManager off the pods' links");
+    step.needs([Need::Here("identity")]);
+    let links =
+        [paths::VXLAN_DEVICE, paths::POD_BRIDGE, "veth????????"].map(|name| format!("interface-name:{name}"));
+    step.file(
+        "/etc/NetworkManager/conf.d/90-upshift.conf",
+        0o644,
+        format!("{WRITTEN_BY}\n[device-upshift]\nmatch-device={}\nmanaged=0\n", links.join(",")),
+    );
+    step.run(["systemctl", "try-reload-or-restart", NETWORK_MANAGER]);
+    step
+}
+
+/// The RHEL family's sudo does not look in `/usr/local/bin`. No package of theirs has these in `/usr/sbin`.
+fn sudo_path<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
+    let mut step =
+        planner.desire(machine, Phase::Hosts, "sudo path", "Put the cluster's tools on sudo's path");
+    step.needs([Need::Here("identity")]);
+    let host = machine.host;
+    let tools =
+        [("kubectl", host.master), ("ctr", host.node.is_some()), ("etcdctl", host.etcd && !host.master)];
+    for (tool, _) in tools.into_iter().filter(|(_, is_there)| *is_there) {
+        let script = format!("#!/bin/sh\n{WRITTEN_BY}\nexec /usr/local/bin/{tool} \"$@\"\n");
+        step.file(&format!("/usr/sbin/{tool}"), 0o755, script);
+    }
     step
 }

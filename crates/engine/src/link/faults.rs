@@ -165,13 +165,17 @@ pub fn from_script(host: &Host, word: &str, detail: &str, said: &str) -> Finding
             format!("{detail} is mounted noexec, and the cluster's programs go in /usr/local/bin"),
             format!("remove noexec from {detail} in /etc/fstab, and remount it"),
         ),
-        "send" => (
+        "denied" => (
+            "agent-denied",
+            "the host does not let the agent run from /usr/local/bin".to_owned(),
+            "if fapolicyd is running, add the rules in docs/hosts.md; else look for a denial in the host's audit log"
+                .to_owned(),
+        ),
+        "foreign" | "send" => (
             "agent-architecture",
-            format!(
-                "the host is {detail}, and this upshift has an agent only for {}",
-                std::env::consts::ARCH
-            ),
-            format!("run an upshift that was built for {detail}"),
+            format!("the host is {detail}, and this upshift has no agent for that"),
+            "use a release, which has agents for x86_64 and aarch64; one from `cargo install` has only its own machine's"
+                .to_owned(),
         ),
         _ => (
             "agent-unwritable",

@@ -26,14 +26,37 @@ const UPLOAD_ALLOWANCE: Duration = Duration::from_secs(180);
 
 #[derive(Clone)]
 pub struct AgentProgram {
+    /// That for upshift's own architecture comes first.
+    builds: Vec<Build>,
+}
+
+#[derive(Clone)]
+struct Build {
+    /// As `uname -m` says it.
+    arch: &'static str,
     bytes: &'static [u8],
-    pub sha256: String,
+    sha256: String,
 }
 
 impl AgentProgram {
     /// A static executable for the architecture that upshift itself was built for.
     pub fn new(bytes: &'static [u8]) -> Self {
-        Self { bytes, sha256: crate::sha256(bytes) }
+        Self { builds: Vec::new() }.with(std::env::consts::ARCH, bytes)
+    }
+
+    /// Adds one for another architecture, unless it is empty.
+    pub fn with(mut self, arch: &'static str, bytes: &'static [u8]) -> Self {
+        self.builds.extend((!bytes.is_empty()).then(|| Build { arch, bytes, sha256: crate::sha256(bytes) }));
+        self
+    }
+
+    /// A host that has been surveyed runs one of the builds.
+    pub(crate) fn sha256_for(&self, arch: &str) -> &str {
+        &self.build_for(arch).unwrap_or(&self.builds[0]).sha256
+    }
+
+    fn build_for(&self, arch: &str) -> Option<&Build> {
+        self.builds.iter().find(|build| build.arch == arch)
     }
 
     /// Runs the installed agent if it is this one, else a temporary copy that removes itself. Either
@@ -41,12 +64,16 @@ impl AgentProgram {
     ///
     /// It is one line with no `'`, `!` or `\`, so that csh and fish hand it to `sh` unchanged.
     fn script(&self) -> String {
-        let (agent, size, sha256) = (paths::AGENT, self.bytes.len(), &self.sha256);
+        let agent = paths::AGENT;
+        let choice =
+            |Build { arch, bytes, sha256 }: &Build| format!("{arch}) n={} s={sha256};; ", bytes.len());
+        let choices: String = self.builds.iter().map(choice).collect();
         [
             "PATH=/usr/sbin:/usr/bin:/sbin:/bin; LC_ALL=C; export PATH LC_ALL",
             &format!("say() {{ echo; echo \"{MARK}$*\"; }}"),
             "open() { find -L \"$@\" -maxdepth 0 -not -user root -o -perm /022; }",
-            &format!("good() {{ [ \"$(sha256sum <$1)\" = \"{sha256}  -\" ]; }}"),
+            &format!("m=$(uname -m); case $m in {choices}*) say foreign $m; exit;; esac"),
+            "good() { [ \"$(sha256sum <$1)\" = \"$s  -\" ]; }",
             "[ $(id -u) = 0 ] || { say not-root $(id -un); exit; }",
             "bad=$(open /usr /usr/local /usr/local/bin); [ -z \"$bad\" ] || { say untrusted $bad; exit; }",
             &format!("if [ -x {agent} ] && [ -z \"$(open {agent})\" ] && good {agent}"),
@@ -54,9 +81,11 @@ impl AgentProgram {
             "t=$(mktemp /usr/local/bin/.upshift-agent.XXXXXX) || { say unwritable; exit; }",
             "trap \"rm -f $t\" EXIT; trap exit HUP INT PIPE TERM",
             "chmod 700 $t; [ -x $t ] || { say noexec $(findmnt -no TARGET -T $t); exit; }",
-            "say send $(uname -m)",
-            &format!("dd of=$t bs=256K count={size} iflag=count_bytes,fullblock status=none"),
+            "say send $m",
+            "dd of=$t bs=256K count=$n iflag=count_bytes,fullblock status=none",
             "good $t || { say unwritable; exit; }",
+            // Its usage message, with status 1, shows that it may be run at all.
+            "$t 2>/dev/null; [ $? -le 1 ] || { $t; say denied; exit; }",
             "say ready; exec $t session --temporary",
         ]
         .join("; ")
@@ -179,9 +208,9 @@ fn handshake(
         match news {
             Heard::Marker(marker) => match marker.split_once(' ').unwrap_or((&marker, "")) {
                 ("ready", _) => return Ok(()),
-                ("send", arch) if arch == std::env::consts::ARCH => {
+                ("send", arch) if let Some(build) = agent.build_for(arch) => {
                     deadline = Instant::now() + UPLOAD_ALLOWANCE;
-                    send(agent.bytes.into());
+                    send(build.bytes.into());
                 }
                 (word, detail) => return Err(faults::from_script(host, word, detail, &said)),
             },

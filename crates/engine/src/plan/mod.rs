@@ -161,7 +161,7 @@ fn plan_with(
     agent: &AgentProgram,
     authority: Authority,
 ) -> Result<Plan, Finding> {
-    let mut planner = Planner::new(site, live, &authority, &agent.sha256, limit);
+    let mut planner = Planner::new(site, live, &authority, agent, limit);
     match &site.intent {
         Intent::Converge | Intent::Upgrade | Intent::RenewCertificates => components::plan(&mut planner)?,
         Intent::Restart { reboot, command } => {

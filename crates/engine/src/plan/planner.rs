@@ -2,6 +2,7 @@
 
 use super::desired::Compared;
 use super::{Batch, Desired, Need, Phase, Step};
+use crate::link::AgentProgram;
 use crate::link::in_parallel;
 use crate::pki::Authority;
 use crate::site::{Machine, Site};
@@ -18,7 +19,7 @@ pub(crate) struct Planner<'a> {
     pub site: &'a Site<'a>,
     pub live: &'a Live,
     pub authority: &'a Authority,
-    pub agent_sha256: &'a str,
+    agent: &'a AgentProgram,
     limit: Option<&'a BTreeSet<String>>,
     steps: Vec<Step>,
     /// By part and host, the steps after which it is in order: its own, or else those beneath it.
@@ -35,14 +36,14 @@ impl<'a> Planner<'a> {
         site: &'a Site<'a>,
         live: &'a Live,
         authority: &'a Authority,
-        agent_sha256: &'a str,
+        agent: &'a AgentProgram,
         limit: Option<&'a BTreeSet<String>>,
     ) -> Self {
         Self {
             site,
             live,
             authority,
-            agent_sha256,
+            agent,
             limit,
             steps: Vec::new(),
             done_after: HashMap::new(),
@@ -51,6 +52,10 @@ impl<'a> Planner<'a> {
             batch: None,
             fingerprints: BTreeSet::new(),
         }
+    }
+
+    pub fn agent_sha256(&self, machine: &Machine) -> &'a str {
+        self.agent.sha256_for(&machine.facts.system.arch)
     }
 
     pub(super) fn into_steps(self) -> Vec<Step> {

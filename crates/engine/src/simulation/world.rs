@@ -84,7 +84,7 @@ impl World {
         }
         let (had_quorum, served) = (self.has_quorum(), self.any_api_serves());
         let promised = self.began_with_quorum && self.voters() >= 3;
-        self.hosts.get_mut(name).unwrap().change(change, &agent().sha256);
+        self.hosts.get_mut(name).unwrap().change(change, agent().sha256_for(std::env::consts::ARCH));
         // With fewer than three voters a restart is an outage, which the plan announces.
         if promised && had_quorum && !self.has_quorum() {
             self.broken.push(format!("etcd loses its quorum as {name} does {change:?}"));

@@ -94,6 +94,12 @@ impl Survey {
             .max_by_key(|version| crate::release::numbers(version))
     }
 
+    /// That of the hosts that run a bundle's programs, as `uname -m` says it. A check refuses a mixture.
+    pub fn architecture(&self, cluster: &Cluster) -> Option<&str> {
+        let hosts = cluster.masters().chain(cluster.nodes()).chain(cluster.etcd_hosts());
+        hosts.filter_map(|host| self.hosts.get(&host.name)).map(|host| host.facts.system.arch.as_str()).next()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.hosts.is_empty()
     }

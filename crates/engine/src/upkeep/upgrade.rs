@@ -40,7 +40,7 @@ fn turn<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) -> Result<(), F
         node::give_back(
             planner,
             &mut step,
-            json!({"status": {"nodeInfo": {"kubeletVersion": format!("v{kubernetes}")}}}),
+            json!({"status": {"nodeInfo": {"kubeletVersion": planner.site.release().kubelet_version()}}}),
         );
     }
     let stamp = Change::Stamp { step: release::STAMP.to_owned(), fingerprint: target.to_string() };

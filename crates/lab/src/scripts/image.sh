@@ -71,5 +71,5 @@ for unit in console-getty.service getty.target sys-kernel-debug.mount sys-kernel
 done
 [ -n "$vm" ] || ln -sf /dev/null etc/systemd/system/modprobe@.service
 # Spares each first boot the rebuilding of caches.
-chroot . /usr/lib/systemd/systemd-update-done
+[ $suite = bookworm ] || chroot . /usr/lib/systemd/systemd-update-done
 eval "$vm"

@@ -46,9 +46,12 @@ struct Create {
     /// The hosts' architecture: amd64 or arm64
     #[arg(long, default_value_t = Arch::native().unwrap_or(Arch::Amd64))]
     arch: Arch,
-    /// 1.34 or 1.33 [default: 1.34]
+    /// One that `upshift releases` lists, or a later patch release of it [default: the source's newest]
     #[arg(long, value_name = "VERSION")]
     kubernetes: Option<String>,
+    /// With --source packages: take the programs in this directory in place of the packaged ones
+    #[arg(long, value_name = "DIR")]
+    programs: Option<PathBuf>,
     /// Fetch one site from URL, or every site from URL/SITE; repeatable [env: UPSHIFT_MIRROR]
     #[arg(long, value_name = "[SITE=]URL")]
     mirror: Vec<String>,
@@ -58,6 +61,9 @@ struct Create {
     /// Trust these PEM certificates in place of the public authorities [env: UPSHIFT_CA_FILE]
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
+    /// Logins for mirrors and Docker Hub, as `docker login` stores them [env: UPSHIFT_AUTH_FILE]
+    #[arg(long, value_name = "FILE")]
+    auth_file: Option<PathBuf>,
     #[command(flatten)]
     inventory: InventoryArgs,
 }
@@ -105,7 +111,11 @@ impl Create {
             let message = "--proxy may not hold a login, since other users can read a command line";
             return Err(bad_setting(message, "Put the proxy's URL in UPSHIFT_PROXY."));
         }
-        let mut recipe = Recipe { kubernetes: self.kubernetes, ..Recipe::new(self.source, self.arch) };
+        let mut recipe = Recipe {
+            kubernetes: self.kubernetes,
+            programs: self.programs,
+            ..Recipe::new(self.source, self.arch)
+        };
         if self.inventory.is_given() {
             let cluster = ClusterArgs::default().read(self.inventory.load()?)?.cluster;
             (recipe.router, recipe.registry) = (cluster.has_router(), cluster.has_registry());
@@ -116,6 +126,7 @@ impl Create {
         }
         recipe.proxy = self.proxy.map(Secret::new).or(recipe.proxy);
         recipe.ca_file = self.ca_file.or(recipe.ca_file);
+        recipe.auth_file = self.auth_file.or(recipe.auth_file);
         recipe.validate().map_err(Report::bad_input)?;
 
         let progress = |line: &str| output.note(line);
@@ -180,8 +191,14 @@ fn bad_setting(message: &str, fix: &str) -> Report {
     Report::bad_input(Finding::error("bundle-bad-setting", message).fix(fix))
 }
 
-fn report(faults: Vec<Finding>) -> Report {
-    let usage = ["bundle-bad-setting", "bundle-directory-taken", "bundle-missing"];
+pub fn report(faults: Vec<Finding>) -> Report {
+    let usage = [
+        "bundle-bad-setting",
+        "bundle-directory-taken",
+        "bundle-missing",
+        "bundle-version-unknown",
+        "release-file-invalid",
+    ];
     let misused = faults.iter().all(|fault| usage.contains(&fault.id.as_str()));
     Report::new(if misused { Exit::BadInput } else { Exit::Failed }, faults)
 }

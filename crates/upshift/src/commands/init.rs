@@ -50,7 +50,7 @@ nodes
 # Log in as root, or as another user with ansible_become=true for sudo.
 ansible_user=root
 
-#upshift_kubernetes_version=1.34
+#upshift_kubernetes_version=1.36
 
 # The API's names for nodes and for people, and its port.
 #openshift_master_cluster_hostname=api-internal.example.com

@@ -1,7 +1,7 @@
 //! One file for each command.
 
 mod apply;
-mod bundle;
+pub mod bundle;
 mod certs;
 mod check;
 mod convert;
@@ -17,6 +17,7 @@ mod login;
 mod provision;
 mod reference;
 mod rehearse;
+mod releases;
 mod remove;
 mod restart;
 mod status;
@@ -31,6 +32,8 @@ use crate::show::Output;
 pub enum Command {
     /// Gather, check and push what is installed
     Bundle(bundle::Args),
+    /// List the Kubernetes releases that can be installed, with their ends of life
+    Releases,
     /// Print the inventory as ansible-inventory does
     Inventory(inventory::Args),
     /// Judge the inventory and say what becomes of each variable, with no host contacted
@@ -85,6 +88,7 @@ impl Command {
     pub fn run(self, output: &Output) -> Outcome {
         match self {
             Self::Bundle(args) => args.run(output),
+            Self::Releases => releases::run(),
             Self::Inventory(args) => args.run(output),
             Self::Validate(args) => args.run(output),
             Self::Init(args) => args.run(output),

@@ -1,7 +1,7 @@
 //! `upshift status`: the cluster at a glance.
 
 use crate::cluster_args::ClusterArgs;
-use crate::hosts::Hosts;
+use crate::hosts::{Hosts, end_of_life};
 use crate::report::{Exit, Outcome, Report};
 use crate::show::{self, Output};
 use upshift_engine::Live;
@@ -17,7 +17,8 @@ pub struct Args {
 impl Args {
     pub fn run(self, _output: &Output) -> Outcome {
         let hosts = Hosts::survey(self.cluster.load()?, &self.cluster, None)?;
-        let (status, findings) = observe(&hosts);
+        let (status, mut findings) = observe(&hosts);
+        findings.extend(hosts.survey.kubernetes().and_then(end_of_life));
         let text = status.as_ref().map(show::status::render).unwrap_or_default();
         Ok(verdict(merge(findings)).text(text).detail("status", status))
     }

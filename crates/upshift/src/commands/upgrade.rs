@@ -8,7 +8,7 @@ use upshift_findings::Finding;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The Kubernetes release, such as 1.34 [default: that of --bundle]
+    /// The Kubernetes release, such as 1.36, or any later patch release of it [default: that of --bundle]
     #[arg(long, value_name = "VERSION", value_parser = version)]
     to: Option<String>,
     #[command(flatten)]
@@ -21,7 +21,7 @@ fn version(text: &str) -> Result<String, &'static str> {
     numbers
         .is_ok_and(|numbers| matches!(numbers.len(), 2 | 3))
         .then(|| bare.to_owned())
-        .ok_or("write it as 1.34 or 1.34.3")
+        .ok_or("write it as 1.36 or 1.36.9")
 }
 
 impl Args {

@@ -5,7 +5,9 @@ use crate::report::{Exit, Outcome, Report};
 use crate::show::{Output, carry_over, counted};
 use crate::sources::Sources;
 use serde_json::json;
+use upshift_bundle::Bundle;
 use upshift_cluster::{Carried, Cluster};
+use upshift_findings::{Finding, Severity, merge};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,6 +29,7 @@ impl Args {
                 explain(report, carried, &verdict)
             },
         )?;
+        let findings = merge(findings.into_iter().chain(of_release(&cluster)));
         let counts = Counts::of(&cluster);
         let next = format!("upshift check {}", self.cluster.to_command_line());
         let verdict = format!(
@@ -41,6 +44,16 @@ impl Args {
         );
         Ok(explain(Report::new(Exit::Done, findings), &carry_over, &verdict).detail("hosts", json!(counts)))
     }
+}
+
+/// Warnings about the release that a new cluster would get. One that runs may have another.
+fn of_release(cluster: &Cluster) -> Vec<Finding> {
+    let bundled = || Some(Bundle::open(cluster.bundle.as_ref()?).ok()?.manifest().kubernetes.clone());
+    let version = cluster.kubernetes.clone().or_else(bundled);
+    let minor = version.as_deref().and_then(upshift_releases::find).unwrap_or_else(upshift_releases::default);
+    let unfit = cluster.unfit_flags.get(&minor.name()).into_iter().flatten();
+    let unfit = unfit.map(|finding| Finding { severity: Severity::Warning, ..finding.clone() });
+    unfit.chain(minor.end_of_life_warning(upshift_releases::today())).collect()
 }
 
 #[derive(serde::Serialize)]

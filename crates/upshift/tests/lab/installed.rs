@@ -1,8 +1,9 @@
 //! What the tests of an installed cluster share.
 
-use crate::harness::{Ran, TestLab};
+use crate::harness::{Ran, TestLab, upshift};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
@@ -21,6 +22,12 @@ pub fn within(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
         assert!(began.elapsed() < Duration::from_secs(seconds), "never happened: {what}");
         std::thread::sleep(Duration::from_millis(300));
     }
+}
+
+/// A cached bundle in which these programs take the place of the packaged ones.
+pub fn bundle_from(programs: &Path) -> PathBuf {
+    let create = ["bundle", "create", "--json", "--source", "packages", "--programs"];
+    Ran::of(upshift().args(create).arg(programs), "").exits(0).json["bundle"]["dir"].as_str().unwrap().into()
 }
 
 impl Ran {

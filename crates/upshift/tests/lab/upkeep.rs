@@ -26,6 +26,13 @@ fn a_cluster_is_upgraded_and_its_first_master_replaced_while_a_client_writes() {
     let lab = TestLab::from_text(
         "[lb]\nlb\n[masters]\nm[1:3]\n[nodes]\nm[1:3]\nn1\n[all:vars]\nupshift_kubernetes_version=1.33\n",
     );
+    let with_old_api =
+        r#"{"osm_api_server_args": {"runtime-config": ["admissionregistration.k8s.io/v1beta1=true"]}}"#;
+    lab.apply(&["-e", with_old_api]).exits(0);
+    lab.kubectl(&["get", "--raw", "/apis/admissionregistration.k8s.io/v1beta1/validatingadmissionpolicies"])
+        .ok();
+    let in_use = lab.change("upgrade", &["--to", "1.34"]).exits(3);
+    assert!(in_use.root_cause("removed-api-in-use").to_string().contains("validatingadmissionpolicies"));
     lab.apply(&[]).exits(0);
     lab.apply(&["-e", "upshift_kubernetes_version=1.34"]).exits(3).root_cause("version-change");
     pin_a_workload(&lab);

@@ -38,6 +38,13 @@ const FAULTS: &[Case] = &[
     // F17.
     ("Error kernel-module-missing n1", "br_netfilter", |f| f.system.missing_modules.push("br_netfilter".into())),
     ("Warning cgroups-v1 n1", "unified", |f| f.system.cgroup_controllers = None),
+    ("Error fapolicyd-denies n1", "/opt/cni/bin/", |f| {
+        f.units.insert("fapolicyd".into(), crate::written::running());
+        f.system.fapolicyd_allows = ["/usr/local/", "/var/", "/run/"].map(Into::into).into();
+    }),
+    ("Error selinux-policy-unfit n1", "Debian's policy", |f| f.system.selinux = Some("enforcing".into())),
+    ("Warning apparmor-stacking n1", "signals", |f| (f.system.apparmor_stacks, f.system.kernel) = (true, "6.17.0-5".into())),
+    ("Warning fips-unvalidated n1", "FIPS", |f| f.system.fips = true),
     ("Error cgroups-unusable n1", ": memory", |f| f.system.cgroup_controllers.as_mut().unwrap().retain(|name| name != "memory")),
     ("Error bundle-architecture n1", "aarch64", |f| f.system.arch = "aarch64".into()),
     ("Error memory-low m1", "953 MiB", |f| f.system.memory_bytes = GB),
@@ -129,6 +136,62 @@ fn rhel_9_with_selinux_and_firewalld_passes_unless_the_bundle_needs_a_later_glib
     assert_only(&surveyed(&written), "Info swap-enabled m1,m2,m3,n1,n2", &[]);
     written.release.needs_glibc = Some("2.38".into());
     assert_only(&surveyed(&written)[..1], "Error glibc-old m1,m2,m3,n1,n2", &["2.38", "2.34"]);
+}
+
+#[test]
+fn rhel_before_9_2_is_refused_only_while_selinux_enforces() {
+    let mut written = six_hosts("openshift_disable_check=swap-enabled").on_rhel_9();
+    written.facts("n1").system.os.insert("VERSION_ID".into(), "9.1".into());
+    assert_only(&surveyed(&written), "Error selinux-policy-unfit n1", &["9.2"]);
+    written.facts("n1").system.selinux = Some("permissive".into());
+    assert_eq!(surveyed(&written), []);
+}
+
+#[test]
+fn cgroup_v1_refuses_both_an_install_of_1_35_and_an_upgrade_to_it() {
+    for members in [&[][..], &HOSTS] {
+        let mut written = six_hosts("").installed(members);
+        written.facts("n1").system.cgroup_controllers = None;
+        written.release = release("1.35.8");
+        assert_only(&surveyed(&written), "Error cgroups-v1 n1", &["1.35"]);
+    }
+}
+
+#[test]
+fn only_an_api_that_the_next_minor_removes_stands_in_an_upgrades_way() {
+    let mut written = six_hosts("").installed(&HOSTS);
+    written.facts("m1").installed.stamps.insert("release".into(), "1.34.3 3.6.5 2.1.4".into());
+    let mut judged = |target: &str, removed: &str| {
+        written.release = release(target);
+        let sample = format!(
+            r#"apiserver_requested_deprecated_apis{{group="storage.k8s.io",removed_release="{removed}",resource="classes",subresource="",version="v1alpha1"}} 1"#
+        );
+        let site = written.site();
+        Vec::from_iter(crate::checks::removed_apis::judge(&site, super::machine(&site, "m1"), &sample))
+    };
+    assert_only(
+        &judged("1.35.8", "1.35"),
+        "Error removed-api-in-use m1",
+        &["classes in storage.k8s.io/v1alpha1"],
+    );
+    for (target, removed) in [("1.35.8", "1.36"), ("1.35.8", ""), ("1.34.11", "1.35"), ("1.34.11", "1.34")] {
+        assert_eq!(judged(target, removed), []);
+    }
+}
+
+#[test]
+fn a_flag_is_judged_for_the_release_that_the_bundle_holds() {
+    let mut written = six_hosts("osm_api_server_args={'feature-gates': ['ImageVolume=true']}");
+    let mut refused = |version| {
+        written.release = release(version);
+        Vec::from_iter(
+            crate::refusals(&written.site(), &written.live, None).into_iter().map(|refusal| refusal.id),
+        )
+    };
+    assert_eq!(
+        ["1.34.3", "1.36.5", "1.99.0"].map(&mut refused),
+        [&[][..], &["flag-unknown"], &["version-unsupported"]]
+    );
 }
 
 #[test]

@@ -11,6 +11,8 @@ use upshift_protocol::{HttpCall, HttpReply, Service, paths};
 const NAME: &str = "kube-proxy";
 
 const REVISION: &str = "upshift/settings";
+/// The agent puts the host's `nft` in the first of these.
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 fn configuration(site: &Site) -> String {
     let mut configuration = json!({
@@ -30,11 +32,23 @@ fn configuration(site: &Site) -> String {
 
 /// Stands for all that a pod reads as it starts.
 fn revision(site: &Site) -> String {
-    crate::sha256([configuration(site), site.endpoint_url(), site.image(NAME)].concat())
+    crate::sha256([configuration(site), site.endpoint_url(), site.image(NAME), PATH.to_owned()].concat())
 }
 
 pub fn objects(site: &Site) -> Vec<Object> {
     let (labels, ca) = (json!({"k8s-app": NAME}), paths::certificate(paths::CLUSTER_CA));
+    let for_nft = [
+        json!({"name": "agent", "mountPath": "/upshift-agent", "readOnly": true}),
+        // Without propagation, the pod would keep alive every mount that the host had when it started.
+        json!({"name": "host", "mountPath": paths::HOST_IN_POD, "readOnly": true, "mountPropagation": "HostToContainer"}),
+        json!({"name": "programs", "mountPath": paths::PROGRAMS_IN_POD}),
+    ];
+    let own = [
+        json!({"name": "settings", "mountPath": "/var/lib/kube-proxy"}),
+        json!({"name": "kubeconfig", "mountPath": PROXY_KUBECONFIG, "readOnly": true}),
+        json!({"name": "ca", "mountPath": ca, "readOnly": true}),
+    ];
+    let mounts = [own, for_nft.clone()].concat();
     let pod = json!({
         "metadata": {"labels": labels, "annotations": {REVISION: revision(site)}},
         "spec": {
@@ -43,21 +57,22 @@ pub fn objects(site: &Site) -> Vec<Object> {
             "initContainers": [{
                 "name": "tidy-rules", "image": site.image(NAME), "imagePullPolicy": "IfNotPresent",
                 "command": ["/upshift-agent", "tidy-proxy-rules"], "securityContext": {"privileged": true},
-                "volumeMounts": [{"name": "agent", "mountPath": "/upshift-agent", "readOnly": true}],
+                "volumeMounts": for_nft,
             }],
             "containers": [{
                 "name": NAME, "image": site.image(NAME), "imagePullPolicy": "IfNotPresent",
                 "command": [NAME, "--config=/var/lib/kube-proxy/config.conf", "--hostname-override=$(NODE_NAME)"],
-                "env": [{"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
-                "securityContext": {"privileged": true},
-                "volumeMounts": [
-                    {"name": "settings", "mountPath": "/var/lib/kube-proxy"},
-                    {"name": "kubeconfig", "mountPath": PROXY_KUBECONFIG, "readOnly": true},
-                    {"name": "ca", "mountPath": ca, "readOnly": true},
+                "env": [
+                    {"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
+                    {"name": "PATH", "value": PATH},
                 ],
+                "securityContext": {"privileged": true},
+                "volumeMounts": mounts,
             }],
             "volumes": [
                 {"name": "agent", "hostPath": {"path": paths::AGENT, "type": "File"}},
+                {"name": "host", "hostPath": {"path": "/", "type": "Directory"}},
+                {"name": "programs", "emptyDir": {}},
                 {"name": "settings", "configMap": {"name": NAME}},
                 {"name": "kubeconfig", "hostPath": {"path": PROXY_KUBECONFIG, "type": "File"}},
                 {"name": "ca", "hostPath": {"path": ca, "type": "File"}},

@@ -129,7 +129,7 @@ fn run<'a>(planner: &mut Planner<'a>, master: &'a Machine<'a>) -> Result<(), Fin
         step.file(DIRECTORY_CA, 0o644, ca);
     }
     step.nothing_else_under(DIRECTORY_CA);
-    step.depends_on("agent", planner.agent_sha256);
+    step.depends_on("agent", planner.agent_sha256(step.machine));
     let unit = systemd::confined_agent("Checks users' passwords", "login", NAME, "");
     step.service(
         NAME,

@@ -11,6 +11,8 @@ use upshift_cluster::{Provider, ProviderKind};
 
 pub const NAMESPACE: &str = "kube-system";
 pub const CONFIGURATION: &str = "/etc/cloud/cloud.conf";
+use upshift_releases::Cloud;
+
 const SECRET: &str = "cloud-provider";
 const REVISION: &str = "upshift/settings";
 const UPSTREAM: &str = "registry.k8s.io";
@@ -80,9 +82,8 @@ impl<'a> Parts<'a> {
 
     /// The tag of a program that is released with each minor version of Kubernetes.
     pub fn tag_of_release(&self) -> String {
-        let version = if self.site.has_release() { &self.site.release().kubernetes } else { "" };
-        let [major, minor, _] = crate::release::numbers(version);
-        format!("v{major}.{minor}.1")
+        let Cloud { aws, openstack } = self.site.minor().cloud;
+        format!("v{}", if self.is_aws() { aws } else { openstack })
     }
 
     /// A container that needs no privilege.

@@ -131,7 +131,7 @@ fn approver<'a>(planner: &mut Planner<'a>, master: &'a Machine<'a>) -> Result<()
     )?;
     let settings = ApproverSettings { version: SETTINGS_VERSION, server: planner.site.api_url_for(master) };
     step.file(APPROVER_SETTINGS, 0o644, format!("{:#}\n", json!(settings)));
-    step.depends_on("agent", planner.agent_sha256);
+    step.depends_on("agent", planner.agent_sha256(step.machine));
     step.service(
         NAME,
         systemd::confined_agent("Approves kubelets' certificate requests", "approver", NAME, ""),

@@ -196,7 +196,7 @@ fn overlay(planner: &Planner, step: &mut Desired) -> Result<(), Finding> {
         mtu: site.pod_mtu,
     };
     step.file(NETWORK_SETTINGS, 0o644, format!("{:#}\n", json!(settings)));
-    step.depends_on("agent", planner.agent_sha256);
+    step.depends_on("agent", planner.agent_sha256(step.machine));
     step.service(
         NETWORK,
         systemd::confined_agent("Keeps the pod network's peers in step", "network", NETWORK, "CAP_NET_ADMIN"),

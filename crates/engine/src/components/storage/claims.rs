@@ -1,5 +1,6 @@
 //! StorageClasses, and the agent's service that answers their claims. Kubernetes has no driver for
-//! GlusterFS, so its volumes are local ones: a directory in the mount that every node has.
+//! GlusterFS, so its volumes are host paths: a directory in the mount that every node has. They are not `local`
+//! volumes, which containerd would fail to relabel under SELinux.
 
 use super::{is_active, mounts, nfs};
 use crate::components::addons::Object;
@@ -58,8 +59,11 @@ impl Class {
             (_, mount) => {
                 let point = mount.map(|mount| mount.point()).unwrap_or_default();
                 let mounted = json!({"key": GLUSTER_LABEL.0, "operator": "In", "values": [GLUSTER_LABEL.1]});
-                let spec = json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [mounted]}]}}});
-                (format!("{point}/volumes"), Some(point), "local", spec)
+                let spec = json!({
+                    "hostPath": {"type": "Directory"},
+                    "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [mounted]}]}},
+                });
+                (format!("{point}/volumes"), Some(point), "hostPath", spec)
             }
         };
         let (server, name) = (site.api_url_for(machine), self.provisioner());
@@ -165,7 +169,7 @@ fn run<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, class: Class) ->
         &Request::client(format!("upshift:provisioner:{}", machine.name), GROUP),
     )?;
     step.file(&settings_path(&name), 0o644, format!("{:#}\n", json!(settings)));
-    step.depends_on("agent", planner.agent_sha256);
+    step.depends_on("agent", planner.agent_sha256(step.machine));
     if let Some(mount) = &settings.mount {
         // One host after another, since the lock cannot guard its own making.
         step.needs([Need::Everywhere(class.part)]);

@@ -42,7 +42,7 @@ make_repository() {
   sed '/^Alias=/d' usr/lib/systemd/system/chrony.service >usr/lib/systemd/system/chronyd.service
   rm usr/lib/systemd/system/chrony.service
   { files_of chrony; echo /usr/lib/systemd/system/chronyd.service; } | make_rpm chrony "$reload"
-  # Debian's policy has the containers' rules built in, so this package only has to be asked for.
+  # Its rules are built into the policy, which an emulated machine would take minutes to compile.
   install -D /dev/null usr/share/selinux/packages/container.pp.bz2
   echo /usr/share/selinux/packages/container.pp.bz2 | make_rpm container-selinux
   chroot . createrepo_c --quiet /rpms/top/RPMS
@@ -66,7 +66,30 @@ customise() {
   ln -sf /dev/null etc/systemd/system/NetworkManager-wait-online.service
 }
 
+# Debian's policy confines containers, HAProxy and the rest. These rules add what RHEL's container-selinux has:
+# a runtime and a kubelet that are known in /usr/local/bin and are unconfined, privileged containers that
+# may start from any file, and services that may start with NoNewPrivileges.
+add_container_rules() {
+  {
+    echo '(filecon "/usr/local/bin/(containerd.*|runc)" file (system_u object_r dockerd_exec_t ((s0) (s0))))'
+    echo '(filecon "/usr/local/bin/kubelet" file (system_u object_r kubelet_exec_t ((s0) (s0))))'
+    echo '(allow spc_t file_type (file (entrypoint)))'
+    echo '(allow init_t initrc_t (process2 (nnp_transition nosuid_transition)))'
+    for domain in dockerd_t kubelet_t; do
+      for class in capability capability2 cap_userns; do echo "(allow $domain self ($class (all)))"; done
+    done
+    for freedom in unconfined_domain_type files_unconfined_type filesystem_unconfined_type devices_unconfined_type \
+      corenet_unconfined_type kern_unconfined selinux_unconfined_type storage_unconfined_type dbusd_unconfined \
+      can_change_object_identity can_load_kernmodule process_uncond_exempt; do
+      echo "(typeattributeset $freedom (dockerd_t kubelet_t))"
+    done
+  } >tmp/container-selinux.cil
+  chroot . semodule --noreload --install /tmp/container-selinux.cil
+  rm tmp/container-selinux.cil
+}
+
 finish() {
+  add_container_rules
   sed -i 's/^SELINUX=.*/SELINUX=enforcing/' etc/selinux/config
   chroot . setfiles -F /etc/selinux/default/contexts/files/file_contexts /
 }

@@ -123,7 +123,8 @@ fn matching<'a, 's>(
         let finding = Finding::error("lab-unknown-host", format!("{flag} {pattern} matches no host"));
         return Err(finding.fix("Name hosts or groups of the inventory, as for --limit."));
     }
-    let pair = |wanted: &'s mut HostSpec| Some((*chosen.iter().find(|host| host.name() == wanted.name)?, wanted));
+    let pair =
+        |wanted: &'s mut HostSpec| Some((*chosen.iter().find(|host| host.name() == wanted.name)?, wanted));
     Ok(spec.hosts.iter_mut().filter_map(pair).collect())
 }
 

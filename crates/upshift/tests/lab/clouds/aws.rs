@@ -60,7 +60,7 @@ fn instances_of_a_future_region_and_its_local_zone_become_nodes_and_one_is_drain
         "metadata": Value::from_iter(metadata.into_iter().flatten()),
         "ec2": moto.ec2("DescribeInstances"), "scope": format!(r"=role/\d+/{REGION}/ec2/"),
     });
-    let images = ["provider-aws/cloud-controller-manager:v1.34.1", "provider-aws/aws-ebs-csi-driver:v1.50.0"];
+    let images = ["provider-aws/cloud-controller-manager:v1.34.3", "provider-aws/aws-ebs-csi-driver:v1.50.0"];
     let cloud = InCloud::up(&mut operator, images, orders);
 
     let refusal = |flags: &str, id: &str| operator.run(&format!("check{flags}")).exits(3).finding(id);

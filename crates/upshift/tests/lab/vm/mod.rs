@@ -3,6 +3,7 @@
 mod claims;
 mod external;
 mod kernel;
+mod selinux;
 mod storage;
 
 use crate::harness::TestLab;

@@ -1,0 +1,95 @@
+//! The releases that no package offers, run from programs that were built elsewhere.
+//!
+//! `UPSHIFT_TEST_PROGRAMS` names a directory that holds `1.35/` and `1.36/`, each as `--programs` takes it,
+//! and `last-release/upshift`. docs/releases.md says what must be in them.
+
+use crate::harness::{Ran, TestLab};
+use crate::installed::bundle_from;
+use crate::writer::Writer;
+use std::path::{Path, PathBuf};
+
+fn programs(name: &str) -> Option<PathBuf> {
+    let dir = std::env::var_os("UPSHIFT_TEST_PROGRAMS").map(|dir| Path::new(&dir).join(name));
+    let dir = dir.filter(|dir| dir.is_dir());
+    if dir.is_none() {
+        eprintln!("skipped: UPSHIFT_TEST_PROGRAMS names no directory that holds {name}/");
+    }
+    dir
+}
+
+impl TestLab {
+    #[track_caller]
+    fn assert_runs(&self, kubernetes: &str, etcd: &str) {
+        assert_eq!(self.kubelet_versions(), [format!("v{kubernetes}")].into());
+        assert_eq!(self.kubectl(&["version", "-ojson"]).json["serverVersion"]["minor"], kubernetes[2..]);
+        let runtimes = self.kubectl(&["get", "nodes", "-ojsonpath={..containerRuntimeVersion}"]).ok();
+        assert!(runtimes.split(' ').all(|runtime| runtime.starts_with("containerd://2.")), "{runtimes}");
+        let in_force =
+            format!("curl -s 127.0.0.1:2381/metrics | grep '^etcd_cluster_version.*\"{etcd}\"}} 1'");
+        crate::installed::eventually("etcd's cluster has the version", || {
+            self.exec("m1", &in_force).code == 0
+        });
+    }
+}
+
+#[test]
+#[ignore = "slow: scripts/test slow"]
+fn a_cluster_of_the_last_release_is_upgraded_to_1_36_while_a_client_writes() {
+    let [Some(old), Some(next), Some(newest)] = ["last-release", "1.35", "1.36"].map(programs) else {
+        return;
+    };
+    let (old, next, newest) = (old.join("upshift"), bundle_from(&next), bundle_from(&newest));
+    let mut lab = TestLab::not_yet_up();
+    let path = lab.write(
+        "hosts",
+        "[lb]\nlb\n[masters]\nm[1:3]\n[nodes]\nm[1:3]\nn1 openshift_node_group_name=node-config-infra\nn2\n\
+        [all:vars]\nopenshift_master_default_subdomain=apps.test\n",
+    );
+    let mut up = std::process::Command::new(&old);
+    lab.report =
+        Ran::of(up.args(["lab", "up", "--json", "-i", &path, "--dir"]).arg(lab.dir()), "").exits(0).json;
+    lab.apply(&[]).exits(0);
+    lab.fetch_ca("m1");
+    lab.publish("n1");
+
+    let link = lab.dir().join("bin/upshift");
+    std::fs::remove_file(&link).unwrap();
+    std::os::unix::fs::symlink(crate::harness::upshift().get_program(), link).unwrap();
+    assert!(lab.on_cluster("status", &[]).exits(0).finding_ids().contains(&"release-ended"));
+    let writer = Writer::start(&lab, "upgrade");
+    lab.apply(&[]).exits(0);
+    assert_eq!(lab.kubelet_versions(), ["v1.34".into()].into(), "it keeps its version until asked");
+
+    let upgrade = |bundle: &Path| lab.change("upgrade", &["--bundle", bundle.to_str().unwrap()]);
+    upgrade(&newest).exits(3).root_cause("version-skew");
+    upgrade(&next).exits(0);
+    lab.assert_runs("1.35", "3.5");
+    upgrade(&newest).exits(0);
+    writer.assert_unbroken("1.34 to 1.35 to 1.36");
+    lab.assert_runs("1.36", "3.6");
+    crate::installed::eventually("the application answers", || lab.page("n1").stdout == "hello\n");
+    lab.assert_second_apply_is_idle(&["m1", "n1"], &["--bundle", newest.to_str().unwrap()]);
+}
+
+#[test]
+#[ignore = "slow: scripts/test slow"]
+fn a_fresh_cluster_of_1_36_passes_the_proof_and_is_restored_from_a_backup() {
+    let Some(bundle) = programs("1.36").map(|dir| bundle_from(&dir)) else { return };
+    let lab = TestLab::not_yet_up();
+    let path =
+        lab.write("hosts", "[lb]\nlb\n[masters]\nm[1:3]\n[etcd]\nm[1:2]\ne1\n[nodes]\nm[1:3]\nn[1:2]\n");
+    let lab = lab.up(&["-i", &path, "--bundle", bundle.to_str().unwrap()]);
+    lab.apply(&[]).exits(0);
+    lab.assert_runs("1.36", "3.6");
+    lab.assert_second_apply_is_idle(&["m1", "e1", "n1"], &[]);
+    lab.assert_journals_show_no_cause(&["m1", "n1"]);
+
+    let etcd = |words: &[&str]| lab.upshift(&[&["etcd"], words, &["-i", lab.inventory()]].concat());
+    lab.write("passphrase", "open sesame");
+    lab.kubectl(&["create", "secret", "generic", "before"]).ok();
+    etcd(&["backup", "saved", "--passphrase-file", "passphrase"]).exits(0);
+    lab.kubectl(&["create", "secret", "generic", "after"]).ok();
+    etcd(&["restore", "saved", "--passphrase-file", "passphrase", "--yes", "--log-file", "restore.log"])
+        .exits(0);
+    assert_eq!(lab.kubectl(&["get", "secrets", "-oname"]).ok(), "secret/before");
+}
