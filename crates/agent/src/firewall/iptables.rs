@@ -9,8 +9,10 @@ const HOOKS: [&str; 2] = ["INPUT", "FORWARD"];
 
 /// The filter table's rules. Asking for a table that is not in use would create it.
 fn rules(chains: &[Chain]) -> Option<String> {
-    let in_use =
-        files::text("/proc/net/ip_tables_names").contains("filter") || nftables::holds_iptables(chains);
+    let in_use = files::text("/proc/net/ip_tables_names").contains("filter")
+        || nftables::holds_iptables(chains)
+        // ufw does not need nft, without which there is no other way to look.
+        || !command::exists("nft");
     in_use.then(|| command::run(&["iptables", "-w", "-S"]).ok())?
 }
 

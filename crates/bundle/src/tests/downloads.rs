@@ -135,7 +135,7 @@ fn programs_that_cannot_make_a_bundle_are_refused_before_anything_is_fetched() {
     assert!(refusal(&recipe).contains("holds none"));
     add("etcd");
     assert!(refusal(&recipe).contains("etcd without etcdctl, etcdutl"));
-    ["etcdctl", "etcdutl"].map(add);
+    ["etcdctl", "etcdutl"].into_iter().for_each(add);
     assert!(refusal(&recipe).contains("etcd is not a Linux program for amd64"));
     assert!(refusal(&Recipe { origin: Origin::Upstream, ..recipe }).contains("Only the packages source"));
 }

@@ -16,6 +16,7 @@ Release: 1.el9
 Summary: Debian's files under RHEL's name
 License: Various
 AutoReqProv: no
+Provides: /bin/sh
 %description
 %install
 cp -a /rpms/$1/. %{buildroot}
@@ -61,6 +62,8 @@ customise() {
   printf '[lab]\nname=lab\nbaseurl=http://apt.lab.test/like/rhel/\ngpgcheck=0\n' >etc/yum.repos.d/lab.repo
   sed -i 's/^hosts:.*/hosts: files dns myhostname/' etc/nsswitch.conf
   sed -i 's,secure_path=.*,secure_path=/sbin:/bin:/usr/sbin:/usr/bin,' etc/sudoers
+  mkdir etc/fapolicyd/rules.d
+  for rules in 10 20 21 30 40 41 42 70 72 90 95; do cp usr/share/fapolicyd/sample-rules/$rules-* etc/fapolicyd/rules.d; done
   # The lab gives the host its address and resolver.
   printf '[main]\nno-auto-default=*\ndns=none\n' >etc/NetworkManager/conf.d/lab.conf
   ln -sf /dev/null etc/systemd/system/NetworkManager-wait-online.service
