@@ -44,7 +44,7 @@ need_ansible() {
 
 # One lab at a time: a cluster takes every core as it starts.
 lab_tests() {
-  local runner=() kept=UPSHIFT_SOAK_ROUNDS,UPSHIFT_SOAK_SEED,UPSHIFT_PROGRAM,UPSHIFT_KEEP_LAB
+  local runner=() kept=UPSHIFT_SOAK_ROUNDS,UPSHIFT_SOAK_SEED,UPSHIFT_PROGRAM,UPSHIFT_KEEP_LAB,UPSHIFT_TEST_PROGRAMS
   need_packages apache2-utils nftables openssl procps python3
   ((EUID == 0)) || runner=(--config "target.'cfg(unix)'.runner=['sudo', '--preserve-env=$kept', 'env', 'PATH=$PATH']")
   cargo "${runner[@]}" test --locked --workspace --test lab -- --test-threads=1 "$@"
