@@ -1,7 +1,7 @@
 //! Making a bundle appear whole or not at all, at a named place or in the cache.
 
 use crate::bundle::{Bundle, MANIFEST_FILE, read_manifest};
-use crate::manifest::{FORMAT, Origin};
+use crate::manifest::{FORMAT, Origin, REGISTRY_IMAGE, ROUTER_IMAGE};
 use crate::recipe::Recipe;
 use crate::staging::{Staging, Versions, unwritable};
 use crate::{Progress, digest, oci, packages, upstream};
@@ -58,7 +58,7 @@ pub fn cached_by(
 ) -> Result<Bundle, Finding> {
     let name = cache_name(recipe)?;
     let dir = parent.join(&name);
-    if let Ok(bundle) = Bundle::open(&dir) {
+    if let Some(bundle) = Bundle::open(&dir).ok().or_else(|| made_from_other_pins(recipe, parent, &name)) {
         return Ok(bundle);
     }
     let unwritable = unwritable(parent);
@@ -74,6 +74,19 @@ pub fn cached_by(
         }
     }
     make(&dir)
+}
+
+/// The bundle that a running cluster came from serves it still, and needs no download.
+fn made_from_other_pins(recipe: &Recipe, parent: &Path, name: &str) -> Option<Bundle> {
+    let (release, _hash) = name.rsplit_once('-').filter(|_| recipe.is_running)?;
+    let mut others = Vec::from_iter(parent.read_dir().ok()?.flatten());
+    others.retain(|entry| entry.file_name().to_string_lossy().starts_with(release));
+    others.sort_by_cached_key(|entry| entry.metadata().and_then(|found| found.modified()).ok());
+    let has_services = |bundle: &Bundle| {
+        let services = [(recipe.router, ROUTER_IMAGE), (recipe.registry, REGISTRY_IMAGE)];
+        services.iter().all(|(wanted, image)| !wanted || bundle.manifest().image(image).is_some())
+    };
+    others.iter().rev().filter_map(|entry| Bundle::open(entry.path()).ok()).find(has_services)
 }
 
 /// `$UPSHIFT_CACHE_DIR`, else `upshift` in `$XDG_CACHE_HOME` or `~/.cache`.

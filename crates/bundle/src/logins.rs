@@ -42,7 +42,8 @@ impl Logins {
         let Document { auths } =
             serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes))
                 .map_err(|error| unusable("it is not JSON of the expected form", error.line()))?;
-        Ok(Self(auths.into_iter().map(|(place, entry)| (host_of(&place), entry.login())).collect()))
+        // The shortest name for a host wins: `docker login` keeps tokens that are no passwords beneath it.
+        Ok(Self(auths.into_iter().rev().map(|(place, entry)| (host_of(&place), entry.login())).collect()))
     }
 
     pub fn of(&self, url: &str) -> Result<Option<&Login>, Finding> {

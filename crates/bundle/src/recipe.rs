@@ -20,6 +20,8 @@ pub struct Recipe {
     pub arch: Arch,
     /// A minor version such as `1.36`, or a patch release of it. `None` is the source's default.
     pub kubernetes: Option<String>,
+    /// A cluster runs that version already, so it may be earlier than the one that is pinned.
+    pub is_running: bool,
     /// For the packages source: a directory of programs that take the place of the packaged ones.
     pub programs: Option<PathBuf>,
     /// Whether to add the router's image, and the registry's.
@@ -48,6 +50,7 @@ impl Recipe {
             origin,
             arch,
             kubernetes: None,
+            is_running: false,
             programs: None,
             router: true,
             registry: true,
@@ -87,8 +90,9 @@ impl Recipe {
         let minor = self.minor()?;
         let pinned = self.pinned(minor).ok_or_else(|| self.unknown_version())?;
         let Some(patch) = self.asked().filter(|asked| *asked != minor.name()) else { return Ok(pinned) };
-        let is_offered =
-            |patch: &Version| *patch == pinned || (*patch > pinned && self.origin == Origin::Upstream);
+        let is_offered = |patch: &Version| {
+            *patch == pinned || (self.origin == Origin::Upstream && (*patch > pinned || self.is_running))
+        };
         patch.parse().ok().filter(is_offered).ok_or_else(|| self.unknown_version())
     }
 

@@ -126,6 +126,7 @@ fn cached_bundle(hosts: &Hosts, intent: &Intent, output: &Output) -> Outcome<Bun
             is_within(running, asked) && (!matches!(intent, Intent::Upgrade) || is_newest())
         })
     });
+    recipe.is_running = running.is_some();
     recipe.kubernetes = running.or(asked).map(str::to_owned);
     // All labs share one bundle, which has every image.
     if !cluster.lab {

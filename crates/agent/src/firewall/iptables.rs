@@ -7,9 +7,13 @@ use upshift_protocol::services::FirewallSettings;
 
 const HOOKS: [&str; 2] = ["INPUT", "FORWARD"];
 
+pub fn is_legacy() -> bool {
+    files::text("/proc/net/ip_tables_names").contains("filter")
+}
+
 /// The filter table's rules. Asking for a table that is not in use would create it.
 fn rules(chains: &[Chain]) -> Option<String> {
-    let in_use = files::text("/proc/net/ip_tables_names").contains("filter")
+    let in_use = is_legacy()
         || nftables::holds_iptables(chains)
         // ufw does not need nft, without which there is no other way to look.
         || !command::exists("nft");
@@ -87,14 +91,47 @@ pub fn filters_input(chains: &[Chain]) -> bool {
     rules(chains).is_some_and(|rules| rules.lines().any(drops_input))
 }
 
-pub fn is_loaded(settings: &FirewallSettings, chains: &[Chain]) -> bool {
-    let Some(rules) = settings.managed.then(|| rules(chains)).flatten() else { return true };
-    // Others, such as fail2ban and Docker, put their own chains first, and are welcome to.
-    let is_reached = |hook: &&str| {
-        let own = rules.lines().filter(|rule| rule.starts_with(&format!("-A {hook} ")));
-        own.take_while(|rule| !drops_input(rule) && !rule.contains("-j ufw-"))
-            .any(|rule| rule.ends_with(&jump(hook)))
+fn managed_rules(settings: &FirewallSettings, chains: &[Chain]) -> String {
+    settings.managed.then(|| rules(chains)).flatten().unwrap_or_default()
+}
+
+pub fn are_loaded(settings: &FirewallSettings, chains: &[Chain]) -> bool {
+    let rules = managed_rules(settings, chains);
+    let leads = |hook: &&str| {
+        rules
+            .lines()
+            .find(|rule| rule.starts_with(&format!("-A {hook} ")))
+            .is_some_and(|rule| rule.ends_with(&jump(hook)))
     };
     let filters = rules.lines().any(drops_input) || rules.contains("-P FORWARD DROP");
-    !filters || HOOKS.iter().all(is_reached)
+    !filters || HOOKS.iter().all(leads)
+}
+
+pub fn are_lost(settings: &FirewallSettings, chains: &[Chain]) -> bool {
+    let rules = managed_rules(settings, chains);
+    HOOKS.iter().any(|hook| shuts_out(&rules, hook))
+}
+
+/// Whether the chain turns everything away, and never jumps to upshift's first.
+fn shuts_out(rules: &str, hook: &str) -> bool {
+    let start = format!("-A {hook} -j ");
+    let mut targets = rules.lines().filter_map(|rule| rule.strip_prefix(&start)?.split(' ').next());
+    match targets.find(|target| target.starts_with("UPSHIFT-") || ["DROP", "REJECT"].contains(target)) {
+        Some(target) => !target.starts_with("UPSHIFT-"),
+        None => rules.contains(&format!("-P {hook} DROP")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_ban_of_one_address_is_no_loss_of_the_clusters_rules() {
+        let (ban, own) = ("-A INPUT -s 192.0.2.1/32 -j DROP", "-A INPUT -j UPSHIFT-INPUT");
+        let (closed, reject) = ("-P INPUT DROP", "-A INPUT -j REJECT --reject-with icmp-host-prohibited");
+        let cases: [&[&str]; 5] = [&[ban], &[closed, ban, own], &[own, reject], &[closed], &[reject, own]];
+        assert_eq!(
+            cases.map(|rules| super::shuts_out(&rules.join("\n"), "INPUT")),
+            [false, false, false, true, true]
+        );
+    }
 }

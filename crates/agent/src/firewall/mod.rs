@@ -22,19 +22,25 @@ pub struct Observed {
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Puts the rules back when they are lost to something that systemd does not hear of, such as `nft -f`.
+/// A ban that the site has put ahead of them is no loss, and stays in force.
 pub fn keep() -> Result<()> {
+    let mut checked = None;
     loop {
         std::thread::sleep(CHECK_INTERVAL);
+        // The older iptables does not count its changes.
+        let generation = nftables::generation().ok().filter(|_| !iptables::is_legacy());
+        if generation.is_some() && generation == checked {
+            continue;
+        }
+        checked = generation;
         let settings = crate::services::settings(FIREWALL_SETTINGS)?;
-        if !are_loaded(&settings, &nftables::site_chains().unwrap_or_default()) {
+        let chains = nftables::site_chains().unwrap_or_default();
+        if nftables::are_lost(&settings, &chains) || iptables::are_lost(&settings, &chains) {
+            checked = None;
             let outcome = apply().map_or_else(|error| format!("{error:#}"), |()| "they are back".to_owned());
             crate::log(format!("the cluster's rules were lost: {outcome}"));
         }
     }
-}
-
-fn are_loaded(settings: &FirewallSettings, chains: &[nftables::Chain]) -> bool {
-    nftables::is_loaded(settings, chains) && iptables::is_loaded(settings, chains)
 }
 
 pub fn apply() -> Result<()> {
@@ -62,6 +68,8 @@ pub fn observe() -> Observed {
     Observed {
         filters_input: nftables::filters_input(&chains) || iptables::filters_input(&chains),
         // A host that has no settings yet has no rules to look for.
-        rules_loaded: settings.is_some_and(|settings| are_loaded(&settings, &chains)),
+        rules_loaded: settings.is_some_and(|settings| {
+            nftables::are_loaded(&settings, &chains) && iptables::are_loaded(&settings, &chains)
+        }),
     }
 }

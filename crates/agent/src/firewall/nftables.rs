@@ -1,9 +1,12 @@
 //! upshift's own table, and its openings in the site's native nftables chains.
 
 use crate::command;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ipnet::Ipv4Net;
+use rustix::net::{self, AddressFamily, SocketType};
 use serde_json::{Value, json};
+use std::fs::File;
+use std::io::{Read, Write};
 use upshift_protocol::services::{Fence, FirewallSettings, Opening, Overlay};
 
 /// The table's name, and the comment on each rule outside it.
@@ -15,6 +18,7 @@ pub struct Chain {
     table: String,
     name: String,
     input: bool,
+    drops_by_default: bool,
 }
 
 fn list(what: &[&str], kind: &str) -> Result<Vec<Value>> {
@@ -25,6 +29,24 @@ fn list(what: &[&str], kind: &str) -> Result<Vec<Value>> {
         .flatten()
         .filter_map(|item| item.get(kind).cloned())
         .collect())
+}
+
+/// A number that the kernel changes with every change to any table. Asking costs far less than running nft.
+pub fn generation() -> Result<[u8; 4]> {
+    const GET_GENERATION: u16 = 0x0a10;
+    const NEW_GENERATION: u16 = 0x0a0f;
+    const IS_REQUEST: u16 = 1;
+    let request =
+        [&20u32.to_ne_bytes()[..], &GET_GENERATION.to_ne_bytes(), &IS_REQUEST.to_ne_bytes(), &[0; 12]];
+    let kernel = net::socket(AddressFamily::NETLINK, SocketType::RAW, Some(net::netlink::NETFILTER))?;
+    let (mut kernel, mut reply) = (File::from(kernel), [0; 128]);
+    kernel.write_all(&request.concat())?;
+    ensure!(
+        kernel.read(&mut reply)? >= 28 && reply[4..6] == NEW_GENERATION.to_ne_bytes(),
+        "nftables does not answer"
+    );
+    // It is the first attribute, after two headers and its own.
+    Ok(reply[24..28].try_into()?)
 }
 
 pub fn site_chains() -> Result<Vec<Chain>> {
@@ -38,6 +60,7 @@ pub fn site_chains() -> Result<Vec<Chain>> {
             table: field("table"),
             name: field("name"),
             input: field("hook") == "input",
+            drops_by_default: field("policy") == "drop",
         })
     };
     Ok(list(&["chains"], "chain")?.into_iter().filter_map(chain).collect())
@@ -175,9 +198,18 @@ pub fn filters_input(chains: &[Chain]) -> bool {
     chains.iter().filter(|chain| chain.input && !chain.is_iptables()).any(drops)
 }
 
-pub fn is_loaded(settings: &FirewallSettings, chains: &[Chain]) -> bool {
+pub fn are_loaded(settings: &FirewallSettings, chains: &[Chain]) -> bool {
+    are_in(settings, chains.iter())
+}
+
+/// A chain that accepts by default is there to ban, as fail2ban's is.
+pub fn are_lost(settings: &FirewallSettings, chains: &[Chain]) -> bool {
+    !are_in(settings, chains.iter().filter(|chain| chain.drops_by_default))
+}
+
+fn are_in<'a>(settings: &FirewallSettings, chains: impl Iterator<Item = &'a Chain>) -> bool {
     let opened =
         |chain: &Chain| chain.marked_rules().is_ok_and(|rules| rules.len() == chain.openings(settings).len());
     command::run(&["nft", "list", "table", "inet", MARK]).is_ok()
-        && chains.iter().filter(|chain| chain.is_native()).all(opened)
+        && chains.filter(|chain| chain.is_native()).all(opened)
 }

@@ -1,7 +1,9 @@
 //! Later patch releases, pinned digests, logins, and downloads that break.
 
 use super::mirror::{LATER_PATCH, Mirror, program};
+use super::quiet;
 use super::server::Reply;
+use crate::create::cached_by;
 use crate::http::pause_in;
 use crate::{Origin, Recipe};
 use std::fs;
@@ -31,6 +33,21 @@ fn a_later_patch_is_checked_against_its_published_checksums_which_are_recorded()
     assert_eq!(mirror.create(&later(LATER_PATCH), dir.path()).unwrap_err().id, "bundle-checksum-mismatch");
     let packaged = Recipe { origin: Origin::Packages, ..later("1.34.99") };
     assert!(packaged.validate().unwrap_err().fix.contains("--programs"));
+}
+
+#[test]
+fn a_running_cluster_keeps_an_earlier_patch_and_any_cached_bundle_of_it() {
+    let (mirror, cache) = (Mirror::start(), TempDir::new().unwrap());
+    let earlier = Recipe { kubernetes: Some("1.36.0".into()), ..mirror.recipe() };
+    assert!(earlier.validate().is_err() && Recipe { is_running: true, ..earlier }.validate().is_ok());
+
+    let recipe = Recipe { kubernetes: Some("1.34.11".into()), is_running: true, ..mirror.recipe() };
+    let old = mirror.create(&recipe, &cache.path().join("upstream-1.34.11-amd64-0ther0ne")).unwrap();
+    let found =
+        |recipe: &Recipe| cached_by(recipe, cache.path(), &quiet, |dir| mirror.create(recipe, dir)).unwrap();
+    assert_eq!(found(&recipe).dir(), old.dir());
+    assert_ne!(found(&Recipe { router: true, ..recipe.clone() }).dir(), old.dir());
+    assert_ne!(found(&Recipe { is_running: false, ..recipe }).dir(), old.dir());
 }
 
 #[test]
@@ -110,7 +127,11 @@ fn a_login_goes_to_its_own_server_alone_and_a_bad_file_shows_no_password() {
         fs::write(dir.path().join("auth.json"), text).unwrap();
         mirror.create(&recipe, &dir.path().join("bundle"))
     };
-    for entry in [r#"{"username": "ali", "password": "hunter2"}"#, r#"{"auth": "YWxpOmh1bnRlcjI="}"#] {
+    let with_tokens = format!(
+        r#"{{"auth": "YWxpOmh1bnRlcjI="}}, "{}/v1/refresh-token": {{"auth": "YTpi"}}"#,
+        mirror.server.url
+    );
+    for entry in [r#"{"username": "ali", "password": "hunter2"}"#, &with_tokens] {
         let before = mirror.server.seen().len();
         with(entry).unwrap();
         assert_eq!(mirror.server.seen()[before].authorization.as_deref(), Some("Basic YWxpOmh1bnRlcjI="));

@@ -82,6 +82,7 @@ impl Mirror {
             origin: Origin::Upstream,
             arch: Arch::Amd64,
             kubernetes: None,
+            is_running: false,
             programs: None,
             router: false,
             registry: false,

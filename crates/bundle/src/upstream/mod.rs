@@ -141,11 +141,11 @@ impl Gatherer<'_> {
         let (name, url) = (release.name(), format!("{root}/{}", release.path));
         (self.downloads.progress)(&format!("Fetching {url}"));
         let remote = files::Remote::new(&self.network, &url, self.logins.of(&url)?);
-        let is_later_patch =
+        let is_other_patch =
             release.site == "dl.k8s.io" && self.pins.kubernetes != self.minor.upstream.kubernetes;
         let sha256 = match self.minor.checksums.get(&name) {
             Some(pinned) => pinned.0.clone(),
-            None if is_later_patch => {
+            None if is_other_patch => {
                 let published = remote.published_checksum(&self.downloads).map_err(|fault| match fault {
                     Fault::Absent(_) => unpublished(self.pins.kubernetes, &url),
                     _ => failure(&format!("{url}.sha256"), &fault),

@@ -95,7 +95,11 @@ fn is_worker(machine: &Machine) -> bool {
 }
 
 fn is_upgrade(site: &Site) -> bool {
-    site.has_release() && site.survey.settings().any(|old| old.kubernetes != site.release().kubernetes)
+    let is_other = |kubernetes: &String| site.has_release() && *kubernetes != site.release().kubernetes;
+    let has_stragglers =
+        || site.machines.iter().filter_map(Machine::release).any(|old| is_other(&old.kubernetes));
+    site.survey.settings().any(|old| is_other(&old.kubernetes))
+        || (site.intent.is_upgrade() && has_stragglers())
 }
 
 /// What ails a host that is already in the cluster must not stand in the way of a repair.

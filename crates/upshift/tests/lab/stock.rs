@@ -102,6 +102,12 @@ fn firewalls_that_change_behind_systemds_back_are_opened_again(lab: &TestLab) {
     lab.exec("n3", &format!("nft 'delete table inet upshift; {closed}'")).ok();
     eventually("the ports are open again", || lab.kubelet_answers("n2") && lab.kubelet_answers("n3"));
     lab.exec("n3", "nft list table inet upshift").ok();
+
+    // Long enough for the service to look twice.
+    let ban = format!("INPUT -s {} -p tcp --dport 10250 -j DROP", lab.address("m1"));
+    lab.exec("n2", &format!("iptables -I {ban}; sleep 11")).ok();
+    assert!(!lab.kubelet_answers("n2"), "the site's own ban stays in force");
+    lab.exec("n2", &format!("iptables -D {ban}")).ok();
 }
 
 fn a_service_that_keeps_dying_is_reported(lab: &TestLab) {

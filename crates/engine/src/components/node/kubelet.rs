@@ -146,6 +146,10 @@ fn configuration(site: &Site, machine: &Machine, node: &Node) -> Value {
     if let Some(instance) = machine.instance {
         configuration["providerID"] = json!(instance.provider_id);
     }
+    // The check that refuses such a host has been waived.
+    if machine.facts.system.cgroup_controllers.is_none() && site.minor().needs.cgroup_v2 {
+        configuration["failCgroupV1"] = json!(false);
+    }
     if machine.host.light {
         let unprivileged = json!({
             "cgroupDriver": "cgroupfs", "cgroupsPerQOS": false, "enforceNodeAllocatable": ["none"],

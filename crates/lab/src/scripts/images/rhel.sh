@@ -71,13 +71,14 @@ customise() {
 
 # Debian's policy confines containers, HAProxy and the rest. These rules add what RHEL's container-selinux has:
 # a runtime and a kubelet that are known in /usr/local/bin and are unconfined, privileged containers that
-# may start from any file, and services that may start with NoNewPrivileges.
+# may start from any file, and services that may start with NoNewPrivileges and be answered by firewalld.
 add_container_rules() {
   {
     echo '(filecon "/usr/local/bin/(containerd.*|runc)" file (system_u object_r dockerd_exec_t ((s0) (s0))))'
     echo '(filecon "/usr/local/bin/kubelet" file (system_u object_r kubelet_exec_t ((s0) (s0))))'
     echo '(allow spc_t file_type (file (entrypoint)))'
     echo '(allow init_t initrc_t (process2 (nnp_transition nosuid_transition)))'
+    echo '(allow firewalld_t unconfined_domain_type (dbus (send_msg)))'
     for domain in dockerd_t kubelet_t; do
       for class in capability capability2 cap_userns; do echo "(allow $domain self ($class (all)))"; done
     done

@@ -34,6 +34,7 @@ fn an_enforcing_host_is_balancer_master_and_node() {
         json!({"volumes": [{"name": "scratch", "emptyDir": {}}]}),
     );
     assert_eq!(lab.outcome("confined"), "container_t");
+    assert!(on_host("firewall-cmd --list-rich-rules").contains(r#"port="9443""#));
     eventually("the cluster is healthy", || lab.on_cluster("status", &[]).code == 0);
 
     let all = denials();
@@ -41,6 +42,17 @@ fn an_enforcing_host_is_balancer_master_and_node() {
     assert_eq!((on_host("getenforce").as_str(), ours), ("Enforcing", Vec::new()));
 }
 
+/// Whether a part of the cluster was denied something, or another program was denied one of the cluster's files
+/// or ports. The rest is between Debian's programs and its policy, as when HAProxy looks for the public CAs.
 fn matters(denial: &str) -> bool {
-    !denial.is_empty()
+    let type_of = |side: &str| denial.split_once(side).and_then(|(_, context)| context.split(':').nth(2));
+    let (source, target) = (type_of(" scontext=").unwrap(), type_of(" tcontext=").unwrap());
+    let is_the_clusters = |name: &str| {
+        ["container", "spc_", "dockerd_", "kube", "init", "haproxy_conf"]
+            .iter()
+            .any(|start| name.starts_with(start))
+    };
+    // setsebool looks at every mount.
+    source != "semanage_t"
+        && (is_the_clusters(source) || is_the_clusters(target) || target.ends_with("port_t"))
 }
