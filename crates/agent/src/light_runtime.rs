@@ -24,5 +24,5 @@ pub fn run(arguments: &[&str]) -> Result<()> {
         }
         std::fs::write(path, spec.to_string())?;
     }
-    Err(Command::new(paths::RUNC).args(arguments).exec().into())
+    Err(Command::new(paths::RUNC_ON_LIGHT_HOSTS).args(arguments).exec().into())
 }

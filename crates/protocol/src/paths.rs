@@ -16,6 +16,8 @@ pub const CNI_CONFIG: &str = "/etc/cni/net.d/10-containerd-net.conflist";
 pub const ETCD_DATA: &str = "/var/lib/etcd/member";
 pub const CTR: &str = "/usr/local/bin/ctr";
 pub const RUNC: &str = "/usr/local/bin/runc";
+/// There, [`RUNC`] leads to the agent, which calls this.
+pub const RUNC_ON_LIGHT_HOSTS: &str = "/usr/local/bin/runc.real";
 pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 /// Links to the kubelet's certificates. Each file also holds the key.
 pub const KUBELET_CLIENT: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";

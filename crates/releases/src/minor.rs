@@ -11,8 +11,8 @@ const FORMAT: u32 = 1;
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Minor {
-    #[serde(rename = "format", deserialize_with = "known_format")]
-    _format: (),
+    #[serde(deserialize_with = "known_format")]
+    pub format: u32,
     pub end_of_life: Date,
     /// A cluster of this minor version has been installed and proved.
     pub proved: bool,
@@ -83,9 +83,9 @@ impl TryFrom<String> for Sha256 {
     }
 }
 
-fn known_format<'de, D: Deserializer<'de>>(from: D) -> Result<(), D::Error> {
+fn known_format<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
     match u32::deserialize(from)? {
-        FORMAT => Ok(()),
+        FORMAT => Ok(FORMAT),
         other => Err(de::Error::custom(format!("it has format {other}, and this upshift reads {FORMAT}"))),
     }
 }

@@ -14,8 +14,6 @@ pub const PROXY_FILE: &str = "/etc/upshift/proxy.env";
 pub use paths::CNI_CONFIG;
 pub const CNI_TEMPLATE: &str = "/etc/upshift/cni.template";
 pub const REGISTRIES: &str = "/etc/containerd/certs.d";
-/// What light hosts have in place of runc.
-pub const LIGHT_RUNTIME: &str = "/usr/local/bin/upshift-light-runtime";
 
 const TREES: [&str; 6] = [
     "/var/lib/containerd",
@@ -75,12 +73,16 @@ pub fn containerd<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desire
     let mut step = planner.desire(machine, Phase::Runtime, "containerd", "Install containerd");
     step.needs(["kernel", "trust", "journal", "links"].map(Need::Here));
     step.owns(&TREES);
-    step.programs(Component::Runtime, "/usr/local/bin");
+    step.programs_at(Component::Runtime, |name| match name {
+        "runc" if machine.host.light => paths::RUNC_ON_LIGHT_HOSTS.to_owned(),
+        _ => format!("/usr/local/bin/{name}"),
+    });
     step.programs(Component::Cni, "/opt/cni/bin");
     step.file("/etc/containerd/config.toml", 0o600, runtime_config::text(site, machine));
     if machine.host.light {
         let script = format!("#!/bin/sh\n{WRITTEN_BY}\nexec {} light-runtime \"$@\"\n", paths::AGENT);
-        step.file(LIGHT_RUNTIME, 0o755, script);
+        // It takes runc's own path, which running pods remember.
+        step.file(paths::RUNC, 0o755, script);
     }
     if site.uses_own_network() {
         step.file(CNI_TEMPLATE, 0o644, cni_template(site));

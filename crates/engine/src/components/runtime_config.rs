@@ -1,7 +1,7 @@
 //! containerd's `config.toml`. A JSON string is also a TOML string.
 
 use super::applications;
-use super::runtime::{CNI_TEMPLATE, LIGHT_RUNTIME, REGISTRIES};
+use super::runtime::{CNI_TEMPLATE, REGISTRIES};
 use super::systemd::WRITTEN_BY;
 use crate::release::numbers;
 use crate::site::{Machine, Site};
@@ -37,7 +37,7 @@ pub fn text(site: &Site, machine: &Machine) -> String {
     text += &format!("\n[{runtime}.containerd.runtimes.runc]\nruntime_type = \"io.containerd.runc.v2\"\n");
     text += &format!(
         "options.BinaryName = \"{}\"\noptions.SystemdCgroup = {}\noptions.NoNewKeyring = {light}\n",
-        if light { LIGHT_RUNTIME } else { paths::RUNC },
+        paths::RUNC,
         !light
     );
     text +=

@@ -172,8 +172,12 @@ impl<'a> Desired<'a> {
 
     /// The bundle's programs of one component.
     pub fn programs(&mut self, component: Component, directory: &str) {
+        self.programs_at(component, |name| format!("{directory}/{name}"));
+    }
+
+    pub fn programs_at(&mut self, component: Component, path_of: impl Fn(&str) -> String) {
         for binary in self.site.release().binaries.iter().filter(|binary| binary.component == component) {
-            let path = format!("{directory}/{}", binary.name);
+            let path = path_of(&binary.name);
             if self.expects(&path, &binary.sha256, 0o755) {
                 self.uploads.push(Task::Program { path, binary: binary.clone() });
             }
