@@ -1,7 +1,7 @@
 //! The course of every command that changes hosts: lock, survey, check, plan, ask, run and sum up.
 
 use crate::cluster_args::Loaded;
-use crate::hosts::{Hosts, Preflight, as_warning};
+use crate::hosts::{Hosts, Preflight, as_warning, end_of_life};
 use crate::install_args::InstallArgs;
 use crate::report::{Exit, Outcome, Report};
 use crate::shell;
@@ -150,7 +150,10 @@ impl Run<'_> {
     ) -> Outcome {
         let Self { args, log, output, is_sequel, .. } = *self;
         let leaves_masters = !matches!(intent, Intent::Uninstall);
-        let Preflight { site, plan, findings, missed } = hosts.preflight(bundle, intent)?;
+        let chosen = bundle.filter(|_| !hosts.survey.is_founded() || matches!(intent, Intent::Upgrade));
+        let Preflight { site, plan, mut findings, missed } = hosts.preflight(bundle, intent)?;
+        findings.extend(chosen.and_then(|bundle| end_of_life(&bundle.manifest().kubernetes)));
+        let findings = merge(findings);
         let shown = [missed.iter().cloned().map(as_warning).collect(), findings.clone()].concat();
         if args.dry_run {
             return Ok(show::plan::report(&plan, shown, output));

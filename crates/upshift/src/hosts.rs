@@ -92,9 +92,6 @@ impl Hosts {
     pub fn preflight<'a>(&'a self, bundle: Option<&'a Bundle>, intent: Intent) -> Outcome<Preflight<'a>> {
         let limit = self.loaded.limit.as_ref();
         let (checked, (stopping, missed)) = (intent.needs_checks(), self.sort_failures(&intent));
-        // Whoever chooses a release hears of its end.
-        let chosen = bundle.filter(|_| !self.survey.is_founded() || matches!(intent, Intent::Upgrade));
-        let end_of_life = chosen.and_then(|bundle| end_of_life(&bundle.manifest().kubernetes));
         let site =
             Site::new(&self.loaded.cluster, &self.survey, bundle.map(Bundle::manifest)).with_intent(intent);
         let live = Live::observe_before_change(&site, &self.fleet)
@@ -103,7 +100,6 @@ impl Hosts {
             upshift_engine::refusals(&site, &live, limit),
             if checked { checks::run(&site, &live, &self.fleet) } else { Vec::new() },
             status::notices(&site, &live),
-            Vec::from_iter(end_of_life),
         ]
         .concat();
         if has_errors(&findings) || !stopping.is_empty() {
