@@ -17,7 +17,8 @@ fn main() -> ExitCode {
 }
 
 fn build() -> Result<(), Box<dyn Error>> {
-    for input in ["../agent", "../protocol", "../findings", "../../Cargo.toml", "../../Cargo.lock"] {
+    for input in ["../agent", "../pki", "../protocol", "../findings", "../../Cargo.toml", "../../Cargo.lock"]
+    {
         println!("cargo::rerun-if-changed={input}");
     }
     let (target, out) = (env::var("TARGET")?, PathBuf::from(env::var("OUT_DIR")?));

@@ -65,10 +65,14 @@ fn make_one(change: &Change) -> Result<()> {
             io::copy(&mut File::open("/proc/self/exe")?, file)?;
             Ok(())
         }),
-        Change::Snapshot { path, keep } => crate::snapshots::take(path, *keep),
-        Change::SwapEtcdData { aside } => crate::restore::swap(aside),
+        Change::Snapshot { path, keep } => crate::etcd::snapshots::take(path, *keep),
+        Change::SwapEtcdData { aside } => crate::etcd::data::swap(aside),
+        Change::UnswapEtcdData { aside } => crate::etcd::data::unswap(aside),
+        Change::SetEtcdDataAside { aside } => crate::etcd::data::set_aside(aside),
+        Change::ShrinkEtcd => crate::etcd::space::shrink(),
         Change::Kill { program } => static_pods::end(program, Signal::KILL),
         Change::Format(format) => crate::storage::devices::format(format),
+        Change::RewriteSecrets(api) => crate::keys::rewrite_secrets(api),
         Change::Stamp { step, fingerprint } => Ledger::update(|ledger| {
             ledger.stamps.insert(step.clone(), fingerprint.clone());
             Ok(())

@@ -113,8 +113,12 @@ pub fn write(path: &str, mode: u32, owner: Option<&str>, content: impl AsRef<[u8
 }
 
 /// Replaces `path` with a copy of `source` that has its mode and owner.
-pub fn replace_with_copy(path: &str, mut source: File) -> Result<()> {
-    let metadata = source.metadata()?;
+pub fn replace_with_copy(path: &str, source: File) -> Result<()> {
+    replace_like(path, &source.metadata()?, source)
+}
+
+/// Replaces `path` with a file that has this mode and owner.
+pub fn replace_like(path: &str, metadata: &fs::Metadata, mut source: impl io::Read) -> Result<()> {
     replace(path, metadata.mode() & 0o7777, None, |file| {
         io::copy(&mut source, file)?;
         Ok(fchown(&*file, Some(metadata.uid()), Some(metadata.gid()))?)

@@ -42,6 +42,11 @@ impl Credentials {
             Identity::Anonymous => Self::read(&paths::certificate(paths::CLUSTER_CA), None),
             Identity::Administrator => with(paths::CLUSTER_CA, paths::ADMINISTRATOR),
             Identity::EtcdClient => with(paths::ETCD_CA, paths::ETCD_CLIENT),
+            Identity::Host => with(paths::CLUSTER_CA, paths::HOST),
+            Identity::Kubelet => Self::read(
+                &paths::certificate(paths::CLUSTER_CA),
+                Some((paths::KUBELET_CLIENT, paths::KUBELET_CLIENT)),
+            ),
         }
     }
 

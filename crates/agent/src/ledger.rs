@@ -13,7 +13,8 @@ use upshift_protocol::{FileState, paths};
 
 const PATH: &str = "/var/lib/upshift/ledger.json";
 pub const ORIGINALS: &str = "/var/lib/upshift/originals";
-const VERSION: u32 = 1;
+/// Format 1 lacks `renews`.
+const VERSION: u32 = 2;
 const LONGEST_SHOWN: u64 = 256 << 10;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +32,8 @@ struct Written {
     sha256: String,
     /// While this stands the file has not changed, and a survey need not hash it again.
     inode: (u64, u64, i64, i64),
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    renews: Option<String>,
 }
 
 fn inode(metadata: &Metadata) -> (u64, u64, i64, i64) {
@@ -54,6 +57,7 @@ impl Ledger {
         if ledger == before {
             return Ok(());
         }
+        ledger.version = VERSION;
         files::make_private_directory(paths::STATE)?;
         files::write(PATH, 0o600, None, serde_json::to_vec(&ledger)?)
     }
@@ -89,7 +93,18 @@ impl Ledger {
     }
 
     pub fn written(&mut self, path: &str, sha256: String) -> Result<()> {
-        self.files.insert(path.to_owned(), Some(Written { sha256, inode: inode(&fs::metadata(path)?) }));
+        let inode = inode(&fs::metadata(path)?);
+        self.files.insert(path.to_owned(), Some(Written { sha256, inode, renews: None }));
+        Ok(())
+    }
+
+    /// Notes that the file stands in for the certificate that a run wrote, so that the next run restarts nothing.
+    pub fn renewed(&mut self, path: &str) -> Result<()> {
+        if let Some(Some(written)) = self.files.get_mut(path) {
+            let replaced = std::mem::replace(&mut written.sha256, files::sha256(path)?);
+            written.renews.get_or_insert(replaced);
+            written.inode = inode(&fs::metadata(path)?);
+        }
         Ok(())
     }
 
@@ -105,7 +120,8 @@ impl Ledger {
                 _ => files::sha256(path).ok()?,
             };
             let as_written = written.is_some_and(|written| written.sha256 == sha256);
-            Some(FileState { sha256, mode: metadata.mode() & 0o7777, as_written })
+            let renews = written.and_then(|written| written.renews.clone());
+            Some(FileState { sha256, mode: metadata.mode() & 0o7777, as_written, renews })
         };
         self.files
             .iter()

@@ -11,11 +11,20 @@ pub const PATH: &str = "/run/upshift.lock";
 /// The agent of a run that has just ended needs a moment to notice.
 const GRACE: Duration = Duration::from_secs(1);
 
+/// A host's own upkeep holds the lock only for as long as a restart takes, so a run waits for it.
+const UPKEEP: &str = "the host's own upkeep, upshift-upkeep.service";
+const UPKEEP_GRACE: Duration = Duration::from_secs(50);
+
 pub struct Lock {
     _file: File,
 }
 
 impl Lock {
+    /// `None` while a run is at work on the host.
+    pub fn for_upkeep() -> Result<Option<Self>> {
+        Ok(Self::take(UPKEEP)?.ok())
+    }
+
     /// The inner error names the run that holds the lock.
     pub fn take(holder: &str) -> Result<Result<Self, String>> {
         let began = Instant::now();
@@ -34,9 +43,12 @@ impl Lock {
                     file.write_all(holder.as_bytes())?;
                     return Ok(Ok(Self { _file: file }));
                 }
-                Err(TryLockError::WouldBlock) if began.elapsed() < GRACE => thread::sleep(GRACE / 20),
                 Err(TryLockError::WouldBlock) => {
-                    return Ok(Err(fs::read_to_string(PATH).unwrap_or_default()));
+                    let other = fs::read_to_string(PATH).unwrap_or_default();
+                    if began.elapsed() >= if other == UPKEEP { UPKEEP_GRACE } else { GRACE } {
+                        return Ok(Err(other));
+                    }
+                    thread::sleep(GRACE / 20);
                 }
                 Err(TryLockError::Error(error)) => return Err(error).context(format!("cannot lock {PATH}")),
             }

@@ -2,27 +2,28 @@
 
 mod change;
 mod command;
+mod etcd;
 mod evidence;
 mod files;
 mod firewall;
 mod history;
 mod http;
+mod keys;
 mod ledger;
 mod light_runtime;
 mod lock;
 mod names;
 mod packages;
 mod probe;
-mod restore;
 mod revert;
 mod services;
 mod session;
 mod share;
-mod snapshots;
 mod static_pods;
 mod storage;
 mod survey;
 mod uninstall;
+mod upkeep;
 mod upload;
 mod wait;
 
@@ -65,8 +66,13 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["firewall", "keep"] => firewall::keep(),
         ["light-runtime", arguments @ ..] => light_runtime::run(arguments),
         ["network"] => services::network::run(),
+        ["api-proxy"] => services::api_proxy::run(),
+        ["answers", url] => wait::answers(url),
+        ["upkeep"] => upkeep::run(),
+        ["upkeep", "release-kubelet"] => upkeep::release_kubelet(),
+        ["no-token-from", key_id] => keys::no_token_from(key_id),
         ["approver"] => services::approver::run(),
-        ["snapshot"] => snapshots::scheduled(),
+        ["snapshot"] => etcd::snapshots::scheduled(),
         ["login"] => services::login::run(),
         ["provisioner", settings] => services::provisioner::run(settings),
         ["mount", "prepare", name] => storage::mounts::prepare(name),

@@ -96,7 +96,7 @@ fn answer(request: Request, body: Receiver<Vec<u8>>) -> Result<Value> {
         Request::Read(paths) => to_value(crate::ledger::Ledger::load()?.texts(paths))?,
         Request::History => to_value(crate::history::read())?,
         Request::Remember(runs) => to_value(crate::history::write(&runs)?)?,
-        Request::ReadSnapshot { path, offset } => to_value(crate::snapshots::read(&path, offset)?)?,
+        Request::ReadSnapshot { path, offset } => to_value(crate::etcd::snapshots::read(&path, offset)?)?,
         Request::Probe(experiment) => probe::run(experiment)?,
     })
 }

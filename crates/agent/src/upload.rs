@@ -16,7 +16,7 @@ pub fn receive(upload: &Upload, chunks: Receiver<Vec<u8>>) -> Result<()> {
     match upload {
         Upload::Program { path, sha256 } => program(path, sha256, chunks),
         Upload::Images { references } => images(references, chunks),
-        Upload::Snapshot(seed) => crate::restore::stage(seed, chunks),
+        Upload::Snapshot(seed) => crate::etcd::data::stage(seed, chunks),
     }
 }
 

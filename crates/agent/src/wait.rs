@@ -2,10 +2,11 @@
 
 use crate::{command, http, static_pods};
 use serde_json::Value;
+use std::net::{Ipv4Addr, TcpStream};
 use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
-use upshift_protocol::{Condition, HttpCall, HttpReply, contains};
+use upshift_protocol::{Condition, HttpCall, HttpReply, Identity, Service, contains};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(150);
 const LONGEST_PAUSE: Duration = Duration::from_millis(750);
@@ -27,6 +28,12 @@ pub fn until(conditions: &[Condition], limit: Duration) -> Option<String> {
         }
     }
     None
+}
+
+/// What keepalived asks before the host may hold a virtual address.
+pub fn answers(url: &str) -> anyhow::Result<()> {
+    let identity = if url.starts_with("https:") { Identity::Anonymous } else { Identity::Nobody };
+    test(&Service { identity, servers: vec![url.to_owned()] }.get("").succeeds()).map_err(anyhow::Error::msg)
 }
 
 fn ask(call: &HttpCall) -> HttpReply {
@@ -55,6 +62,12 @@ fn test(condition: &Condition) -> Result<(), String> {
         Condition::Revision { program, revision } => {
             let runs = static_pods::processes(program).iter().any(|(_, found)| found == revision);
             runs.then_some(()).ok_or_else(|| format!("{program} has not started"))
+        }
+        Condition::Listens(port) => {
+            let address = (Ipv4Addr::LOCALHOST, *port).into();
+            TcpStream::connect_timeout(&address, ANSWER_LIMIT)
+                .map(drop)
+                .map_err(|error| format!("{address}: {error}"))
         }
         Condition::Exists(path) => {
             Path::new(path).exists().then_some(()).ok_or_else(|| format!("there is no {path} yet"))

@@ -14,7 +14,8 @@ pub fn read(reader: &Reader, release: &Release) -> Api {
     let masters = reader.members.iter().filter(|member| member.master).count();
     let balancers = reader.members.iter().filter(|member| member.balancer).count();
     let internal = reader.shared("openshift_master_cluster_hostname");
-    if !internal.is_set() && (balancers > 1 || balancers == 0 && masters > 1) {
+    let shared_address = reader.shared("upshift_api_vip");
+    if !internal.is_set() && !shared_address.is_set() && (balancers > 1 || balancers == 0 && masters > 1) {
         let several = if balancers > 1 { "balancers" } else { "masters" };
         reader.report(
             (internal.error(
@@ -22,7 +23,7 @@ pub fn read(reader: &Reader, release: &Release) -> Api {
                 format!("With several {several}, nodes need one name for the API"),
             ))
             .fix(
-                "Set openshift_master_cluster_hostname to your balancer's name, or list one host under [lb].",
+                "Set upshift_api_vip to a free address for them to share, set openshift_master_cluster_hostname to your balancer's name, or list one host under [lb].",
             ),
         );
     }
@@ -41,7 +42,7 @@ pub fn read(reader: &Reader, release: &Release) -> Api {
     let port = reader.shared("openshift_master_api_port").parsed().unwrap_or_default();
     let balancer_port = reader.shared("upshift_balancer_port");
     let endpoint_port = balancer_port.parsed().unwrap_or(port);
-    if endpoint_port != port && balancers == 0 && !internal.is_set() {
+    if endpoint_port != port && balancers == 0 && (!internal.is_set() || shared_address.is_set()) {
         reader.report((balancer_port.invalid("upshift_balancer_port is set, but there is no balancer")).fix(
             "List a host under [lb], name your own in openshift_master_cluster_hostname, or remove the line.",
         ));
@@ -79,7 +80,8 @@ pub fn read(reader: &Reader, release: &Release) -> Api {
     Api {
         port,
         endpoint_port,
-        internal_name: internal.text(),
+        internal_name: internal.text().or_else(|| shared_address.text()),
+        virtual_address: shared_address.parsed(),
         public_name: reader.shared("openshift_master_cluster_public_hostname").text(),
         extra_names: reader.shared("upshift_api_extra_names").list(),
         audit: audit(reader, &reader.shared("openshift_master_audit_config")),

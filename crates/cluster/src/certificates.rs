@@ -33,7 +33,8 @@ pub fn read(reader: &Reader, api: &Api) -> Certificates {
         site_cas,
         ca_days: days("openshift_ca_cert_expire_days"),
         etcd_ca_days: days("etcd_ca_default_days"),
-        leaf_days: days("openshift_master_cert_expire_days"),
+        leaf_minutes: (reader.shared("upshift_cert_expire_minutes").parsed())
+            .unwrap_or_else(|| days("openshift_master_cert_expire_days") * 24 * 60),
         warning_days: days("openshift_certificate_expiry_warning_days"),
     }
 }

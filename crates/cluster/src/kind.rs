@@ -8,7 +8,7 @@ use std::net::Ipv4Addr;
 #[derive(Debug, Clone, PartialEq)]
 pub enum Kind {
     Bool,
-    Int(u32, u32),
+    Int(u64, u64),
     Amount,
     Percent,
     Text,

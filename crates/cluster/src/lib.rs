@@ -11,6 +11,7 @@ mod carry_over;
 mod certificates;
 mod clashes;
 mod connection;
+mod etcd;
 mod flags;
 mod host;
 mod kind;
@@ -93,10 +94,7 @@ pub fn read(inventory: &Inventory, overrides: &Overrides) -> Reading {
         storage,
         login: login::read(&reader, &api),
         api,
-        snapshots: Snapshots {
-            every_hours: reader.shared("upshift_etcd_snapshot_hours").parsed().unwrap_or_default(),
-            keep: reader.shared("upshift_etcd_snapshots_kept").parsed().unwrap_or_default(),
-        },
+        etcd: etcd::read(&reader),
         registries: registries::read(&reader),
         proxy: registries::proxy(&reader),
         provider: provider::read(&reader),

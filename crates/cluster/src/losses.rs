@@ -19,6 +19,10 @@ pub const IDS: [&str; 11] = [
     "tls-weakened",
 ];
 
+/// What a run may cost a cluster that exists. The engine finds these, and refuses them in the same way.
+const OF_A_RUN: [&str; 6] =
+    ["hosts-stranded", "images-lost", "login-ended", "registry-ended", "router-ended", "storage-ended"];
+
 /// Looks at the variables that are read only for what they protected.
 pub fn find(reader: &Reader) {
     isolation(reader);
@@ -67,12 +71,13 @@ fn isolation(reader: &Reader) {
 /// Turns the accepted losses into warnings, and gives the others the line that accepts them all.
 pub fn settle(reader: &Reader) -> Vec<Finding> {
     let accept = reader.shared("upshift_accept");
+    let known = [&IDS[..], &OF_A_RUN].concat();
     let (accepted, unknown): (BTreeSet<_>, BTreeSet<_>) =
-        accept.list().into_iter().partition(|id| IDS.contains(&id.as_str()));
+        accept.list().into_iter().partition(|id| known.contains(&id.as_str()));
     for id in unknown {
-        let fix = match nearest(&id, IDS) {
+        let fix = match nearest(&id, known.iter().copied()) {
             Some(meant) => format!("Did you mean {meant}?"),
-            None => format!("The losses are {}.", IDS.join(", ")),
+            None => format!("The losses are {}.", known.join(", ")),
         };
         reader
             .report(accept.warning("accept-unknown", format!("{} is not a loss", accept.show(id))).fix(fix));

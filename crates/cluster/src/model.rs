@@ -22,7 +22,7 @@ pub struct Cluster {
     pub api: Api,
     pub network: Network,
     pub certificates: Certificates,
-    pub snapshots: Snapshots,
+    pub etcd: Etcd,
     pub registries: Registries,
     pub proxy: Option<Proxy>,
     pub provider: Option<crate::Provider>,
@@ -139,10 +139,12 @@ pub struct Api {
     pub port: u16,
     /// Where clients reach the API under its cluster names: the balancer's port, else `port`.
     pub endpoint_port: u16,
-    /// The name or address that nodes use. `None` means the one balancer's address or, with no
+    /// The API's name or address inside the site. `None` means the one balancer's address or, with no
     /// balancer, the one master's.
     pub internal_name: Option<String>,
     pub public_name: Option<String>,
+    /// Shared by the balancers or, with none, by the masters.
+    pub virtual_address: Option<Ipv4Addr>,
     /// Further names and addresses for the API's certificate.
     pub extra_names: Vec<String>,
     pub audit: Option<Audit>,
@@ -187,9 +189,16 @@ pub struct Certificates {
     pub site_cas: Vec<String>,
     pub ca_days: u32,
     pub etcd_ca_days: u32,
-    pub leaf_days: u32,
+    pub leaf_minutes: u32,
     /// How long before its end a certificate is reported.
     pub warning_days: u32,
+}
+
+#[derive(Debug, Clone)]
+pub struct Etcd {
+    pub quota_bytes: u64,
+    pub flags: Flags,
+    pub snapshots: Snapshots,
 }
 
 /// What etcd hosts save on a timer.
@@ -307,6 +316,11 @@ impl Cluster {
 
     pub fn has_registry(&self) -> bool {
         self.hosts.iter().flat_map(|host| &host.node).any(|node| node.registry)
+    }
+
+    /// Whether `upshift_accept` names this loss.
+    pub fn accepts(&self, id: &str) -> bool {
+        self.upkeep.accepted.iter().any(|accepted| accepted == id)
     }
 
     pub fn source_of(&self, variable: &str) -> Option<Source> {

@@ -39,6 +39,8 @@ pub enum Component {
     Etcd,
     ApiServer,
     Haproxy,
+    ApiProxy,
+    Keepalived,
     ControllerManager,
     Scheduler,
     Approver,
@@ -55,7 +57,9 @@ pub enum Component {
 use Component::*;
 
 /// Names of programs, units and containers, and systemd's descriptions of them. The first match wins.
-const NAMES: [(Component, &str); 13] = [
+const NAMES: [(Component, &str); 15] = [
+    (ApiProxy, "upshift-api-proxy"),
+    (Keepalived, "upshift-vip|keepalived"),
     (Firewall, "upshift-firewall"),
     (Approver, "upshift-approver"),
     (Network, "upshift-network|flannel|calico|cilium|sdn"),
@@ -90,7 +94,7 @@ impl Component {
             Kubelet => Layer::Kubelet,
             Etcd | Unknown => Layer::Etcd,
             ApiServer => Layer::Api,
-            Haproxy => Layer::Balancer,
+            Haproxy | ApiProxy | Keepalived => Layer::Balancer,
             ControllerManager | Scheduler | Approver => Layer::Controllers,
             Network | KubeProxy => Layer::PodNetwork,
             CoreDns | Addon => Layer::Addon,
@@ -108,6 +112,8 @@ impl Component {
             Etcd => "etcd",
             ApiServer => "kube-apiserver",
             Haproxy => "haproxy",
+            ApiProxy => "upshift-api-proxy",
+            Keepalived => "keepalived",
             ControllerManager => "kube-controller-manager",
             Scheduler => "kube-scheduler",
             Approver => "upshift-approver",

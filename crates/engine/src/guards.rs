@@ -43,6 +43,8 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
     }
     findings.extend(release(site));
     findings.extend(crate::components::applications::refusals(site));
+    findings.extend(crate::harms::refusals(site, live, limit));
+    findings.extend(crate::components::virtual_address::refusals(site));
     findings.extend(crate::components::storage::findings(site));
     findings.extend(crate::components::cloud::refusals(site));
     identity.into_iter().chain(findings).collect()
@@ -223,7 +225,7 @@ fn own_ca(site: &Site) -> Option<Finding> {
             held.other(Signer::Cluster).is_some_and(|next| next.is_certified_by(&asked.certificate))
         }
         Some(_) => false,
-        None => matches!(site.intent, Intent::RotateCa { .. }),
+        None => site.intent.rotates(crate::Rotated::Cas),
     };
     (!is_next && !held.cluster.is_certified_by(&asked.certificate)).then(|| {
         Finding::error("setting-fixed", "the cluster has another CA than the inventory now names")
@@ -260,6 +262,7 @@ fn members(site: &Site, live: &Live) -> Vec<Finding> {
         };
         Some(Finding::error(id, message).on(&machine.host.name).fix(fix))
     };
-    // A restore gives every member its data.
-    site.etcd_hosts().filter(|_| site.intent.backup().is_none()).filter_map(refusal).collect()
+    // A restore gives every member its data, and undoing one starts only those that had some.
+    let restores = site.intent.backup().is_some() || site.intent.undoes_restore();
+    site.etcd_hosts().filter(|_| !restores).filter_map(refusal).collect()
 }

@@ -20,19 +20,45 @@ pub enum Intent {
     Remove(BTreeSet<String>),
     Uninstall,
     /// Converge, with every certificate but the CAs issued again.
-    RenewCertificates,
-    /// `keep_old` stops while the old CAs are still trusted. `repeats` counts the plans of this stage so far.
-    RotateCa {
-        keep_old: bool,
-        repeats: u8,
+    RenewCertificates {
+        /// The API's certificates lose the names that the inventory no longer gives.
+        drop_old_names: bool,
     },
+    Rotate(Rotation),
     Restore(Restore),
+    Defragment,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Rotated {
+    Cas,
+    /// The service-account key and the key that encrypts Secrets.
+    Keys,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Rotation {
+    pub of: Rotated,
+    /// Stop while the old ones are still accepted.
+    pub keep_old: bool,
+    /// How often this stage has been planned so far.
+    pub repeats: u8,
 }
 
 impl Intent {
+    pub(crate) fn rotates(&self, what: Rotated) -> bool {
+        matches!(self, Self::Rotate(rotation) if rotation.of == what)
+    }
+
+    /// Whether the plan brings every part of the hosts in line with the inventory.
+    pub(crate) fn converges(&self) -> bool {
+        matches!(self, Self::Converge | Self::Upgrade | Self::RenewCertificates { .. } | Self::Rotate(_))
+            || self.restore().is_some_and(|restore| matches!(restore.stage, Stage::Replace | Stage::Rejoin))
+    }
+
     /// Whether the plan renders or uploads anything from a bundle.
     pub fn needs_bundle(&self) -> bool {
-        !matches!(self, Self::Restart { .. } | Self::Uninstall)
+        !matches!(self, Self::Restart { .. } | Self::Uninstall | Self::Defragment)
     }
 
     /// Whether hosts must first be fit for an install.
@@ -53,11 +79,20 @@ impl Intent {
     }
 
     pub(crate) fn renews(&self) -> bool {
-        matches!(self, Self::RenewCertificates)
+        matches!(self, Self::RenewCertificates { .. })
     }
 
     pub fn restore(&self) -> Option<&Restore> {
         if let Self::Restore(restore) = self { Some(restore) } else { None }
+    }
+
+    pub(crate) fn starts_restored_data(&self) -> bool {
+        self.restore().is_some_and(|restore| restore.stage == Stage::Start)
+    }
+
+    /// Whether a restore has failed, and is being undone.
+    pub fn undoes_restore(&self) -> bool {
+        self.restore().is_some_and(|restore| matches!(restore.stage, Stage::PutBack | Stage::Resume))
     }
 
     /// The backup that is yet to replace etcd's data.

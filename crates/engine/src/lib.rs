@@ -8,6 +8,7 @@ pub mod backup;
 pub mod checks;
 mod components;
 mod guards;
+mod harms;
 pub mod history;
 mod intent;
 mod kubeconfig;
@@ -28,7 +29,7 @@ pub(crate) mod written;
 
 pub use components::restore::Restore;
 pub use guards::refusals;
-pub use intent::Intent;
+pub use intent::{Intent, Rotated, Rotation};
 pub use kubeconfig::{document as kubeconfig_document, for_operator as kubeconfig};
 pub use link::{ASKPASS_VARIABLE, AgentProgram, Fleet};
 pub use pki::census::{Census, Certificate, State as CertificateState};
@@ -37,6 +38,7 @@ pub use release::numbers as version_numbers;
 pub use run::{Event, Outcome, StepResult, run};
 pub use site::Site;
 pub use survey::{Live, Survey};
+pub use upkeep::uninstall::left_behind;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

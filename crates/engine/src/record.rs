@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use upshift_findings::Finding;
 
-/// The version of both this format and the authority's.
 pub const FORMAT: u32 = 1;
 
 /// A stamp that masters get once etcd has formed and before any API server starts. Until one has
@@ -56,9 +55,9 @@ pub struct Settings {
 }
 
 /// Reads a stored document. The error never quotes it, since it may hold keys.
-pub fn parse<T: DeserializeOwned>(host: &str, path: &str, text: &str) -> Result<T, Finding> {
+pub fn parse<T: DeserializeOwned>(host: &str, path: &str, text: &str, known: u32) -> Result<T, Finding> {
     let document: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
-    if let Some(version) = document["version"].as_u64().filter(|version| *version > FORMAT.into()) {
+    if let Some(version) = document["version"].as_u64().filter(|version| *version > known.into()) {
         let message = format!("{path} has format {version}: a newer upshift wrote it");
         return Err(Finding::error("state-too-new", message)
             .on(host)

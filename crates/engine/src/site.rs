@@ -8,10 +8,10 @@ use std::net::{IpAddr, Ipv4Addr};
 use upshift_bundle::Manifest;
 use upshift_cloud::provider::Instance;
 use upshift_cluster::{Cluster, Host};
+use upshift_protocol::services::API_PROXY_PORT;
 use upshift_protocol::{Facts, Identity, Service};
 
-pub const ETCD_CLIENT_PORT: u16 = 2379;
-pub const ETCD_PEER_PORT: u16 = 2380;
+pub use upshift_protocol::etcd::{CLIENT_PORT as ETCD_CLIENT_PORT, PEER_PORT as ETCD_PEER_PORT};
 pub const ETCD_METRICS_PORT: u16 = 2381;
 pub const KUBELET_HEALTH_PORT: u16 = 10248;
 pub const KUBELET_PORT: u16 = 10250;
@@ -34,7 +34,7 @@ pub struct Site<'a> {
     pub(crate) machines: Vec<Machine<'a>>,
     /// The positions among them of the vital ones, which each node's steps look up.
     vital: Vec<usize>,
-    /// The name or address at which nodes reach the API.
+    /// The API's name or address inside the site.
     pub(crate) endpoint: String,
     pub(crate) host_networks: Vec<Ipv4Net>,
     storage_servers: Vec<(&'a Host, Vec<Ipv4Addr>)>,
@@ -179,7 +179,6 @@ impl<'a> Site<'a> {
         self.storage_servers.iter().map(|(host, addresses)| (*host, &addresses[..]))
     }
 
-    /// Where nodes reach the API.
     pub(crate) fn endpoint_url(&self) -> String {
         format!("https://{}:{}", self.endpoint, self.cluster.api.endpoint_port)
     }
@@ -193,12 +192,12 @@ impl<'a> Site<'a> {
         self.cluster.api.public_name.as_ref().unwrap_or(&self.endpoint)
     }
 
-    /// A master uses its own API server: some balancers cannot send a member's call back to it.
+    /// A master uses its own API server, and any other host its own proxy to them all.
     pub(crate) fn api_url_for(&self, machine: &Machine) -> String {
-        match machine.host.master {
-            true => format!("https://127.0.0.1:{}", self.cluster.api.port),
-            false => self.endpoint_url(),
-        }
+        format!(
+            "https://127.0.0.1:{}",
+            if machine.host.master { self.cluster.api.port } else { API_PROXY_PORT }
+        )
     }
 
     /// The API as `master`'s agent reaches it: its own server, or another while that restarts.
@@ -216,6 +215,10 @@ impl<'a> Site<'a> {
             identity: Identity::EtcdClient,
             servers: members.into_iter().map(Machine::etcd_client_url).collect(),
         }
+    }
+
+    pub(crate) fn certificate_lifetime(&self) -> time::Duration {
+        time::Duration::minutes(self.cluster.certificates.leaf_minutes.into())
     }
 
     pub(crate) fn service_address(&self, service: FixedService) -> Ipv4Addr {

@@ -1,13 +1,14 @@
 //! A cluster at a glance, and what is wrong with it.
 
-use crate::components::{addons, applications, etcd, node};
+use crate::components::{addons, applications, control_plane, etcd, node, rotation, self_upkeep};
+use crate::intent::Rotated;
 use crate::link::Fleet;
 use crate::pki::census::{Census, Certificate, Kind};
 use crate::site::{Machine, Site};
 use crate::survey::Live;
 use serde::Serialize;
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use upshift_findings::Finding;
 use upshift_protocol::{Evidence, contains, paths};
 
@@ -18,6 +19,9 @@ pub struct Status {
     pub api: String,
     pub hosts: Vec<HostStatus>,
     pub etcd: Vec<MemberStatus>,
+    pub etcd_quota_bytes: u64,
+    /// As etcd names them, such as `NOSPACE`.
+    pub etcd_alarms: BTreeSet<String>,
     pub pod_network: String,
     pub dns_ready: u64,
     pub services: applications::Summary,
@@ -45,6 +49,9 @@ pub struct MemberStatus {
     pub name: String,
     pub peer_url: String,
     pub learner: bool,
+    /// The size of its database, and how much of that is in use. `None` unless it is healthy.
+    pub bytes: Option<u64>,
+    pub bytes_in_use: Option<u64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -67,10 +74,16 @@ pub fn status(site: &Site, live: &Live) -> Result<(Status, Vec<Finding>), Findin
     let dns =
         live.objects.get(addons::DNS_DEPLOYMENT).and_then(|dns| dns["status"]["readyReplicas"].as_u64());
     let census = Census::take(site, None);
-    let member = |member: &crate::survey::Member| MemberStatus {
-        name: member.name.clone(),
-        peer_url: member.peer_urls.join(","),
-        learner: member.learner,
+    let member = |member: &crate::survey::Member| {
+        let machine = site.etcd_hosts().find(|machine| etcd::member_of(live, machine) == Some(member));
+        let database = machine.and_then(|machine| live.databases.get(&machine.host.name));
+        MemberStatus {
+            name: member.name.clone(),
+            peer_url: member.peer_urls.join(","),
+            learner: member.learner,
+            bytes: database.map(|database| database.bytes),
+            bytes_in_use: database.map(|database| database.bytes_in_use),
+        }
     };
     let status = Status {
         cluster_id: ids.min().ok_or_else(not_installed)?.to_owned(),
@@ -78,6 +91,8 @@ pub fn status(site: &Site, live: &Live) -> Result<(Status, Vec<Finding>), Findin
         api: site.public_url(),
         hosts: site.machines.iter().map(|machine| host_status(site, live, machine)).collect(),
         etcd: live.members.iter().flatten().map(member).collect(),
+        etcd_quota_bytes: site.cluster.etcd.quota_bytes,
+        etcd_alarms: live.alarms.iter().map(|alarm| alarm.kind.clone()).collect(),
         pod_network: match site.uses_own_network() {
             true => format!(
                 "{} over VXLAN (UDP {}), MTU {}; Services in {}",
@@ -94,7 +109,7 @@ pub fn status(site: &Site, live: &Live) -> Result<(Status, Vec<Finding>), Findin
     };
 
     let look = "`upshift diagnose` names the cause";
-    let mut findings = Vec::new();
+    let mut findings = etcd::space::findings(site, live);
     for host in &status.hosts {
         for (part, problem) in
             host.problems.iter().filter_map(|(part, problem)| Some((part, problem.as_ref()?)))
@@ -112,6 +127,7 @@ pub fn status(site: &Site, live: &Live) -> Result<(Status, Vec<Finding>), Findin
     }
     findings.extend(census.findings);
     findings.extend(site.etcd_hosts().filter_map(|machine| overdue(site, machine, &status.snapshots)));
+    findings.extend(site.machines.iter().filter_map(self_upkeep::trouble));
     findings.extend(notices(site, live));
     Ok((status, findings))
 }
@@ -119,13 +135,20 @@ pub fn status(site: &Site, live: &Live) -> Result<(Status, Vec<Finding>), Findin
 /// What deserves a word about a cluster that exists, whatever the command.
 pub fn notices(site: &Site, live: &Live) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let rotates = matches!(site.intent, crate::Intent::RotateCa { .. });
-    if !rotates && site.survey.authority().is_some_and(|held| held.stage().is_some()) {
-        let message = "a rotation of the CAs is under way, and the old ones may still be trusted";
-        findings.push(
-            Finding::warning("rotation-unfinished", message).fix("`upshift certs rotate-ca` finishes it"),
-        );
+    for (rotated, what, command) in
+        [(Rotated::Cas, "CAs", "rotate-ca"), (Rotated::Keys, "keys", "rotate-keys")]
+    {
+        let stage = site.survey.authority().and_then(|held| rotation::heading(held, rotated));
+        if stage.is_some() && !site.intent.rotates(rotated) {
+            let message =
+                format!("a rotation of the {what} is under way, and the old ones may still be trusted");
+            findings.push(
+                Finding::warning("rotation-unfinished", message)
+                    .fix(format!("`upshift certs {command}` finishes it")),
+            );
+        }
     }
+    findings.extend(control_plane::names::notice(site));
     if live.has_network_policies && site.uses_own_network() {
         let message = "the cluster has NetworkPolicies, and its pod network does not enforce them";
         findings.push(
@@ -199,7 +222,7 @@ fn snapshots(site: &Site) -> Vec<Snapshot> {
 }
 
 fn overdue(site: &Site, machine: &Machine, snapshots: &[Snapshot]) -> Option<Finding> {
-    let hours = i64::from(site.cluster.snapshots.every_hours);
+    let hours = i64::from(site.cluster.etcd.snapshots.every_hours);
     let newest = snapshots.iter().find(|snapshot| snapshot.host == machine.host.name);
     let failed = machine.facts.units.get(etcd::snapshot::SERVICE).is_some_and(|unit| unit.active == "failed");
     let problem = match newest {

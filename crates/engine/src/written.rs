@@ -134,12 +134,16 @@ impl Written {
 
 #[track_caller]
 pub fn cluster(inventory: &str) -> Cluster {
+    let reading = reading(inventory);
+    reading.cluster.unwrap_or_else(|| panic!("{:#?}", reading.findings))
+}
+
+pub fn reading(inventory: &str) -> upshift_cluster::Reading {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("hosts");
     std::fs::write(&path, inventory).unwrap();
     let options = Options { sources: vec![path.display().to_string()], ..Options::default() };
-    let reading = upshift_cluster::read(&Inventory::load(&options).unwrap(), &Overrides::default());
-    reading.cluster.unwrap_or_else(|| panic!("{:#?}", reading.findings))
+    upshift_cluster::read(&Inventory::load(&options).unwrap(), &Overrides::default())
 }
 
 pub fn running() -> UnitState {

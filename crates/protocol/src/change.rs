@@ -77,11 +77,23 @@ pub enum Change {
     SwapEtcdData {
         aside: String,
     },
+    /// Erases the restored data, and puts back what [`Self::SwapEtcdData`] moved to `aside`, if anything.
+    UnswapEtcdData {
+        aside: String,
+    },
+    /// Moves etcd's data, if any, to `aside`.
+    SetEtcdDataAside {
+        aside: String,
+    },
+    /// Drops etcd's history, and gives the space back on the host's member, which serves nobody meanwhile.
+    ShrinkEtcd,
     /// Ends a static pod's process at once, where there is nothing left for it to finish.
     Kill {
         program: String,
     },
     Format(crate::storage::Format),
+    /// Has the API store every Secret again with its present key, and issue the tokens among them again.
+    RewriteSecrets(crate::Service),
     /// Notes that a step has finished with these inputs. An empty fingerprint notes that it has begun.
     Stamp {
         step: String,

@@ -167,6 +167,8 @@ pub struct FileState {
     pub mode: u32,
     /// Unchanged since a step that wrote it ran to its end.
     pub as_written: bool,
+    /// Where the host has renewed a certificate by itself: the digest of the one that a run gave it.
+    pub renews: Option<String>,
 }
 
 impl Network {

@@ -14,6 +14,10 @@ pub enum Identity {
     Administrator,
     /// On masters and etcd hosts.
     EtcdClient,
+    /// On nodes.
+    Kubelet,
+    /// On etcd hosts and storage servers that are not nodes.
+    Host,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -62,6 +66,8 @@ pub enum Condition {
     Quorum { calls: Vec<HttpCall>, needed: usize },
     /// A process runs with this value of [`crate::paths::REVISION_VARIABLE`].
     Revision { program: String, revision: String },
+    /// This TCP port of the host's loopback takes a connection.
+    Listens(u16),
     /// There is a file at this path.
     Exists(String),
     /// A program exits with 0.

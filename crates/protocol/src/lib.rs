@@ -3,7 +3,9 @@
 //! A run always uses the agent built with it, so the messages need no version. The files that an
 //! agent leaves on a host do have one.
 
+pub mod certificates;
 mod change;
+pub mod etcd;
 mod evidence;
 mod facts;
 pub mod frame;

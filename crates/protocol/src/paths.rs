@@ -6,6 +6,8 @@ pub const STATE: &str = "/var/lib/upshift";
 pub const RECORD: &str = "/var/lib/upshift/host.json";
 /// The cluster's id, CAs and keys, on masters only.
 pub const AUTHORITY: &str = "/var/lib/upshift/authority.json";
+/// Format 1 knows of no key but those that the cluster was founded with.
+pub const AUTHORITY_FORMAT: u32 = 2;
 /// The lab puts this file on its hosts.
 pub const LAB_MARKER: &str = "/etc/upshift-lab-host";
 
@@ -13,7 +15,10 @@ pub const PKI: &str = "/etc/kubernetes/pki";
 pub const MANIFESTS: &str = "/etc/kubernetes/manifests";
 /// containerd writes this from a template once the kubelet has told it the node's subnet.
 pub const CNI_CONFIG: &str = "/etc/cni/net.d/10-containerd-net.conflist";
+pub const ETCD_HOME: &str = "/var/lib/etcd";
 pub const ETCD_DATA: &str = "/var/lib/etcd/member";
+/// With a time after it, data that a restore or a repair has set aside.
+pub const ETCD_DATA_ASIDE: &str = "/var/lib/etcd/member.before-";
 pub const CTR: &str = "/usr/local/bin/ctr";
 pub const RUNC: &str = "/usr/local/bin/runc";
 /// There, [`RUNC`] leads to the agent, which calls this.
@@ -26,12 +31,15 @@ pub const KUBELET_SERVING: &str = "/var/lib/kubelet/pki/kubelet-server-current.p
 /// Credentials under [`PKI`], without `.crt` or `.key`.
 pub const CLUSTER_CA: &str = "ca";
 pub const ETCD_CA: &str = "etcd/ca";
+pub const FRONT_PROXY_CA: &str = "front-proxy-ca";
 pub const ADMINISTRATOR: &str = "upshift-admin";
+pub const HOST: &str = "upshift-host";
 pub const ETCD_CLIENT: &str = "etcd/healthcheck-client";
 
 /// The services that a cluster rests on, lowest first.
-pub const UNITS: [&str; 8] = [
+pub const UNITS: [&str; 11] = [
     "upshift-firewall",
+    "upshift-api-proxy",
     "containerd",
     "kubelet",
     "etcd",
@@ -39,6 +47,8 @@ pub const UNITS: [&str; 8] = [
     "upshift-network",
     "upshift-approver",
     "upshift-login",
+    "upshift-vip-api",
+    "upshift-vip-router",
 ];
 
 pub const NAMESPACE: &str = "upshift-system";

@@ -8,6 +8,11 @@ use std::ops::RangeInclusive;
 pub const FIREWALL_SETTINGS: &str = "/etc/upshift/firewall.json";
 pub const NETWORK_SETTINGS: &str = "/etc/upshift/network.json";
 pub const APPROVER_SETTINGS: &str = "/etc/upshift/approver.json";
+pub const API_PROXY_SETTINGS: &str = "/etc/upshift/api-proxy.json";
+/// On the loopback of each host that calls the API and is no master.
+pub const API_PROXY_PORT: u16 = 10263;
+/// Where the API proxy keeps what it has learned.
+pub const API_PROXY_STATE: &str = "/var/lib/upshift/api-proxy";
 pub const SETTINGS_VERSION: u32 = 1;
 /// Where the proof's server pod listens.
 pub const PROOF_PORT: u16 = 8080;
@@ -22,6 +27,9 @@ pub struct FirewallSettings {
     pub overlay: Option<Overlay>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fence: Option<Fence>,
+    /// On hosts that share a virtual address: the networks whose VRRP is let in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub vrrp_from: Vec<Ipv4Net>,
 }
 
 /// Storage servers trust a client by its address, and a pod leaves its node under the node's.
@@ -64,6 +72,17 @@ pub struct NetworkSettings {
 pub struct ApproverSettings {
     pub version: u32,
     pub server: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ApiProxySettings {
+    pub version: u32,
+    /// The masters as the last run knew them, each as `address:port`.
+    pub masters: Vec<String>,
+    /// The API's name and port, for when no known master answers.
+    pub endpoint: String,
+    /// Who asks the API for its present masters.
+    pub identity: crate::Identity,
 }
 
 /// What upshift saw of a node over SSH, kept in the cluster where the node cannot change it.

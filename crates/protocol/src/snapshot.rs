@@ -14,6 +14,8 @@ pub const SCHEDULED: &str = "scheduled";
 pub const PIECE: u64 = 1 << 20;
 /// There only while a restore needs it.
 pub const ETCDUTL: &str = "/usr/local/bin/upshift-etcdutl";
+/// Set while the hosts' data may be a mix of old and restored, and empty afterwards.
+pub const RESTORE_STAMP: &str = "restoring";
 const DIGEST_BYTES: u64 = 32;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

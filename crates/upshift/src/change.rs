@@ -15,12 +15,12 @@ use signal_hook::flag;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 use upshift_bundle::Bundle;
 use upshift_engine::history::{self, Entered};
 use upshift_engine::{Intent, Plan, Site};
-use upshift_findings::{Finding, merge};
+use upshift_findings::{Finding, has_errors, merge};
 
 #[derive(clap::Args)]
 pub struct ChangeArgs {
@@ -79,6 +79,7 @@ impl ChangeArgs {
             output,
             is_sequel: false,
             sequel: None,
+            undone: None,
             interrupted: None,
         };
         let (Ok(mut report) | Err(mut report)) = run.go(loaded, intent, ending);
@@ -103,6 +104,8 @@ struct Run<'a> {
     /// An earlier plan of this command has been confirmed and run.
     is_sequel: bool,
     sequel: Option<Intent>,
+    /// Why the command failed, once it has turned to undoing its work.
+    undone: Option<Vec<Finding>>,
     /// Caught only from when there is something to finish.
     interrupted: Option<Arc<AtomicBool>>,
 }
@@ -130,7 +133,21 @@ impl Run<'_> {
                 .unwrap_or_else(|refusal| Report::new(Exit::Failed, refusal.findings).text(self.stopped()));
             report.changed += earlier;
         }
-        Ok(report)
+        let Some(causes) = self.undone.take() else { return Ok(report) };
+        let verdict = match has_errors(&report.findings) {
+            false => {
+                Finding::warning("rolled-back", "etcd has its old data again, and the control plane works")
+            }
+            true => Finding::error(
+                "rollback-failed",
+                "the control plane could not be brought back to its old data",
+            ),
+        };
+        let verdict = verdict.fix("put the cause right, and run the same command again");
+        report.findings =
+            merge(causes.into_iter().chain([verdict]).chain(std::mem::take(&mut report.findings)));
+        report.exit = Exit::Failed;
+        Ok(report.text(self.stopped()))
     }
 
     fn stopped(&self) -> String {
@@ -191,8 +208,11 @@ impl Run<'_> {
             entered.end(&site, &hosts.fleet, recap.changed, errors.collect());
         }
         self.sequel = plan.sequel.clone().filter(|_| finished);
+        if plan.fallback.is_some() && !finished && !interrupted.load(Ordering::Relaxed) {
+            (self.sequel, self.undone) = (plan.fallback.clone(), Some(outcome.findings.clone()));
+        }
         let ending = match finished {
-            true if self.sequel.is_some() => String::new(),
+            true if self.sequel.is_some() || self.undone.is_some() => String::new(),
             true if succeeded => ending(&site, &plan).unwrap_or_else(|failure| {
                 succeeded = false;
                 outcome.findings.extend(failure.findings);

@@ -20,8 +20,12 @@ struct Added {
     rules: Rules,
 }
 
+pub fn is_running() -> Result<bool> {
+    Ok(survey::units(&["firewalld"])?.values().any(|unit| unit.is_active()))
+}
+
 pub fn apply(settings: &FirewallSettings) -> Result<()> {
-    if !survey::units(&["firewalld"])?.values().any(|unit| unit.is_active()) {
+    if !is_running()? {
         return Ok(());
     }
     let wanted = if settings.managed { wanted(settings, &zones()?) } else { Rules::new() };
@@ -80,6 +84,12 @@ fn wanted(settings: &FirewallSettings, zones: &BTreeSet<String>) -> Rules {
             ));
         }
     }
+    rules.extend(settings.vrrp_from.iter().map(|from| {
+        format!(
+            "rich-rule=rule family=\"ipv4\" source address=\"{from}\" protocol value=\"{}\" accept",
+            super::VRRP
+        )
+    }));
     let mut wanted: Rules = zones.iter().map(|zone| (zone.clone(), rules.clone())).collect();
     if let Some(overlay) = &settings.overlay {
         wanted.entry("trusted".to_owned()).or_default().insert(format!("source={}", overlay.pods));

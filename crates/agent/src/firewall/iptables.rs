@@ -51,6 +51,12 @@ fn script(settings: &FirewallSettings, present: &str) -> String {
             opening.first, opening.last
         ));
     }
+    lines.extend(
+        settings
+            .vrrp_from
+            .iter()
+            .map(|from| format!("-A UPSHIFT-INPUT -s {from} -p {} -j ACCEPT", super::VRRP)),
+    );
     if let Some(overlay) = &settings.overlay {
         lines
             .extend(["-s", "-d"].map(|side| format!("-A UPSHIFT-FORWARD {side} {} -j ACCEPT", overlay.pods)));

@@ -7,11 +7,14 @@ mod firewalld;
 mod iptables;
 mod nftables;
 
-use crate::files;
+use crate::{command, files};
 use anyhow::Result;
 use std::fs::File;
 use std::time::Duration;
 use upshift_protocol::services::{FIREWALL_SETTINGS, FirewallSettings};
+
+/// Its number as an IP protocol.
+const VRRP: u8 = 112;
 
 pub struct Observed {
     pub filters_input: bool,
@@ -66,7 +69,10 @@ pub fn observe() -> Observed {
     let settings: Option<FirewallSettings> = serde_json::from_str(&files::text(FIREWALL_SETTINGS)).ok();
     let chains = nftables::site_chains().unwrap_or_default();
     Observed {
-        filters_input: nftables::filters_input(&chains) || iptables::filters_input(&chains),
+        filters_input: nftables::filters_input(&chains)
+            || iptables::filters_input(&chains)
+            // firewalld does not need nft, without which its rules cannot be seen.
+            || (!command::exists("nft") && firewalld::is_running().unwrap_or_default()),
         // A host that has no settings yet has no rules to look for.
         rules_loaded: settings.is_some_and(|settings| {
             nftables::are_loaded(&settings, &chains) && iptables::are_loaded(&settings, &chains)

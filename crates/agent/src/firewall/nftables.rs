@@ -1,5 +1,6 @@
 //! upshift's own table, and its openings in the site's native nftables chains.
 
+use super::VRRP;
 use crate::command;
 use anyhow::{Result, ensure};
 use ipnet::Ipv4Net;
@@ -89,7 +90,10 @@ impl Chain {
     /// The matches of each rule that this chain needs.
     fn openings(&self, settings: &FirewallSettings) -> Vec<Vec<Value>> {
         match (&settings.overlay, settings.managed, self.input) {
-            (_, true, true) => settings.openings.iter().map(opening).collect(),
+            (_, true, true) => {
+                let vrrp = |from| vec![is("ip", "saddr", prefix(from)), is("ip", "protocol", json!(VRRP))];
+                settings.openings.iter().map(opening).chain(settings.vrrp_from.iter().map(vrrp)).collect()
+            }
             (Some(overlay), true, false) => {
                 ["saddr", "daddr"].map(|field| vec![is("ip", field, prefix(&overlay.pods))]).into()
             }

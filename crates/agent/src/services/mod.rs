@@ -1,6 +1,7 @@
 //! What the agent does between runs, under systemd or in a pod.
 
 mod api;
+pub mod api_proxy;
 pub mod approver;
 pub mod host_nft;
 pub mod login;
@@ -9,6 +10,7 @@ pub mod proof;
 pub mod provisioner;
 pub mod proxy_rules;
 mod requests;
+pub mod signer;
 
 use crate::files;
 use anyhow::{Context, Result};

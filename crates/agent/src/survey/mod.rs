@@ -51,7 +51,7 @@ fn installed(containerd_runs: bool) -> Result<Installed> {
     Ok(Installed {
         record: files::read_if_present(paths::RECORD)?,
         certificates: certificates.chain(kubelets).collect(),
-        snapshots: crate::snapshots::list(),
+        snapshots: crate::etcd::snapshots::list(),
         images: if containerd_runs { images() } else { BTreeMap::new() },
         stamps: ledger.stamps,
         files,

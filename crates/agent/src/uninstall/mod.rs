@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
-use upshift_protocol::paths;
 use upshift_protocol::services::FIREWALL_SETTINGS;
+use upshift_protocol::{paths, snapshot};
 
 const UNITS: &str = "/etc/systemd/system/";
 
@@ -76,10 +76,11 @@ fn remove_data(ledger: &Ledger) -> Result<()> {
             remove_tree(&tree.join(name))?;
         }
     }
-    if ledger.stamps.contains_key("etcd") {
+    // A restore gives a new host its data before etcd has ever been set up there.
+    if ledger.stamps.contains_key("etcd") || ledger.stamps.contains_key(snapshot::RESTORE_STAMP) {
         remove_tree(Path::new(paths::ETCD_DATA))?;
     }
-    Ok(())
+    crate::etcd::data::copies()?.iter().try_for_each(|copy| remove_tree(Path::new(copy)))
 }
 
 fn remove_tree(path: &Path) -> Result<()> {

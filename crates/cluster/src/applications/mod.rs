@@ -51,7 +51,19 @@ fn router(reader: &Reader, hosts: &mut [Host], api: &Api) -> Router {
     let files = Files { reader, setting: &setting };
     Router {
         replicas: service.replicas(reader, free),
+        turned_off: !service.wanted,
+        virtual_address: virtual_address(reader, api),
         certificate: (free > 0).then(|| files.served(&format!("*.{subdomain}"))).flatten(),
         subdomain,
     }
+}
+
+fn virtual_address(reader: &Reader, api: &Api) -> Option<std::net::Ipv4Addr> {
+    let setting = reader.shared("upshift_router_vip");
+    let address = setting.parsed()?;
+    if api.virtual_address == Some(address) {
+        let message = "upshift_router_vip and upshift_api_vip are the same address";
+        reader.report(setting.error("conflicting-values", message).fix("Give each an address of its own."));
+    }
+    Some(address)
 }

@@ -21,6 +21,9 @@ pub struct Applications {
 #[derive(Debug, Clone)]
 pub struct Router {
     pub replicas: usize,
+    /// The inventory says that there is to be none, and does not merely lack a node for it.
+    pub turned_off: bool,
+    pub virtual_address: Option<std::net::Ipv4Addr>,
     pub subdomain: String,
     /// `None` asks for a wildcard from the cluster's CA.
     pub certificate: Option<KeyPair>,
@@ -29,6 +32,7 @@ pub struct Router {
 #[derive(Debug, Clone)]
 pub struct ImageRegistry {
     pub replicas: usize,
+    pub turned_off: bool,
     /// Its name at the router.
     pub public_name: String,
     pub certificate: Option<KeyPair>,

@@ -69,7 +69,7 @@ pub fn of_applications(reader: &Reader, hosts: &mut [Host], api: &mut Api) -> Op
 /// The variables that the router and the registry have in common.
 pub struct Service {
     name: &'static str,
-    wanted: bool,
+    pub wanted: bool,
     /// The inventory shows that it counts on the service, beyond not turning it off.
     expected: bool,
     selector: Rc<Setting>,
@@ -107,7 +107,8 @@ impl Service {
         let asked = self.replicas.parsed().unwrap_or(room);
         if asked > room && room > 0 {
             let message = format!("The {} runs on {room} of the {asked} nodes asked for", self.name);
-            let fix = "Each copy needs a node that its selector matches, and a second registry needs NFS, GlusterFS or S3.";
+            let fix =
+                "Each copy needs a node that its selector matches, and a second registry needs NFS or S3.";
             reader.report(self.replicas.warning("replicas-reduced", message).fix(fix));
         }
         asked.min(room)

@@ -23,6 +23,8 @@ pub fn read(reader: &Reader, hosts: &mut [Host], shares: &Storage, subdomain: &s
     } else if let Some(remote) =
         kind.text().filter(|_| room > 0).and_then(|kind| storage::of_registry(reader, hosts, shares, &kind))
     {
+        // GlusterFS can split a directory in two when clients on two nodes make it at once.
+        room = if remote.is_gluster() { 1 } else { room };
         RegistryStorage::Shared(remote)
     } else {
         if room > 0 && kind.value != "hostpath" {
@@ -49,6 +51,7 @@ pub fn read(reader: &Reader, hosts: &mut [Host], shares: &Storage, subdomain: &s
     let setting = reader.shared("openshift_hosted_registry_routecertificates");
     ImageRegistry {
         replicas: service.replicas(reader, room),
+        turned_off: !service.wanted,
         certificate: (room > 0).then(|| Files { reader, setting: &setting }.served(&public_name)).flatten(),
         public_name,
         users: users(reader),

@@ -28,6 +28,9 @@ pub fn read(reader: &Reader, api: &Api) -> Login {
     }
     let has_htpasswd =
         providers.items().iter().any(|provider| provider["kind"] == "HTPasswdPasswordIdentityProvider");
+    // An empty value says "none" as well as an empty list does.
+    let is_written = |member: &crate::members::Member| member.vars.get(providers.row.name()).is_some();
+    (login.has_htpasswd, login.is_listed) = (has_htpasswd, reader.members.iter().any(is_written));
     let accounts =
         ["openshift_master_htpasswd_users", "openshift_master_htpasswd_file"].map(|name| reader.shared(name));
     for setting in accounts.iter().filter(|setting| setting.is_set() && !has_htpasswd && !providers.faulty) {

@@ -10,6 +10,10 @@ pub struct Login {
     pub users: BTreeMap<String, Secret>,
     /// The htpasswd file could not be read, so `users` is incomplete.
     pub lacks_file: bool,
+    /// The inventory lists an htpasswd provider, with or without accounts.
+    pub has_htpasswd: bool,
+    /// The inventory has a list of providers, even an empty one.
+    pub is_listed: bool,
     pub directory: Option<Directory>,
     pub issuers: Vec<Issuer>,
     /// How long a password login lasts.

@@ -3,9 +3,8 @@
 use super::rule::*;
 use crate::component::Layer;
 
-const REPLACE: &str = "While the other members hold quorum, remove this member and add it again with an \
-    empty data directory. \
-    Without quorum, use `upshift etcd restore`.";
+const REPLACE: &str = "While the other members hold quorum, `upshift apply` sets this member's data aside and \
+    adds it again. Without quorum, use `upshift etcd restore`.";
 
 pub const RULES: &[Rule] = &[
     recurring("etcd-cluster-mismatch", Layer::Etcd, &["cluster id mismatch"])
@@ -24,7 +23,7 @@ pub const RULES: &[Rule] = &[
         was the raft log corrupted, truncated"],
     )
     .layer(Layer::Etcd)
-    .says("the etcd member< {member}> is known to the cluster but has lost its data")
+    .says("the etcd member< {member}> is known to the cluster but has lost its data, or part of it")
     .fix(REPLACE),
     fatal(
         "etcd-member-removed",
@@ -56,8 +55,8 @@ pub const RULES: &[Rule] = &[
     .layer(Layer::Etcd)
     .says("etcd's name, peer URL or list of members does not agree with the cluster's")
     .fix(
-        "Compare its --name, --initial-advertise-peer-urls and --initial-cluster with `etcdctl member \
-            list`.",
+        "Compare its --name, --initial-advertise-peer-urls and --initial-cluster with the members that \
+            `upshift status` lists.",
     ),
     fatal(
         "etcd-version-mismatch",
@@ -85,7 +84,7 @@ pub const RULES: &[Rule] = &[
     )
     .certain(Certainty::OnRepeat)
     .says("etcd's database has reached its quota and takes no more writes")
-    .fix("Compact and defragment each member, then run `etcdctl alarm disarm`."),
+    .fix("`upshift apply` gives the unused space back and lifts the alarm. No restore is needed."),
     recurring("etcd-disk-slow", Layer::Etcd, &["slow fdatasync|sync duration of"])
         .role(Role::Symptom)
         .patience(30)

@@ -136,7 +136,7 @@ fn document<T: serde::de::DeserializeOwned>(input: &mut impl Read, name: &str, k
 pub fn read(input: impl Read, snapshot: impl Write) -> io::Result<(Manifest, Authority)> {
     let mut input = Tee { stream: input, copy: Sha256::new() };
     let manifest = document(&mut input, MANIFEST, VERSION)?;
-    let authority = document(&mut input, AUTHORITY, crate::record::FORMAT)?;
+    let authority = document(&mut input, AUTHORITY, upshift_protocol::paths::AUTHORITY_FORMAT)?;
     member(&mut input, SNAPSHOT, |stream| {
         let bytes = stream.limit();
         snapshot::verify(Tee { stream, copy: snapshot }, bytes)

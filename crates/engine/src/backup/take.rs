@@ -7,14 +7,15 @@ use crate::link::{Fleet, Link, Pending};
 use crate::pki::Authority;
 use crate::site::{Machine, Site};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::io::{self, Cursor, Read};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 use upshift_findings::Finding;
+use upshift_protocol::etcd::Status;
 use upshift_protocol::snapshot::{self, PIECE, Piece};
-use upshift_protocol::{Change, Method, Request};
+use upshift_protocol::{Change, Request};
 
 /// Pieces asked for ahead, so that a distant host's round trips overlap.
 const AHEAD: usize = 4;
@@ -24,6 +25,8 @@ const LARGEST: u64 = 64 << 30;
 /// What a backup is to be made from.
 pub struct Source<'a> {
     pub host: &'a str,
+    /// Those to turn to if that host cannot take the snapshot, the best last.
+    spares: Vec<&'a str>,
     /// On that host.
     pub path: String,
     /// The snapshot is yet to be taken, and is removed from the host afterwards.
@@ -50,10 +53,12 @@ impl<'a> Source<'a> {
                 .on_all(strangers)
                 .fix("list one cluster's hosts only"));
         }
+        let mut spares = Vec::new();
         let (machine, path, taken) = match stored {
             Some(name) => kept(site, name)?,
             None => {
-                let (machine, healthy) = freshest(site, fleet)?;
+                let (healthy, machine, others) = freshest(site, fleet)?;
+                spares = others;
                 if !healthy {
                     let message = "etcd has no quorum, so the snapshot is of the member that has seen most, and may lack the last writes";
                     findings.push(
@@ -87,14 +92,43 @@ impl<'a> Source<'a> {
                 .map(former)
                 .collect(),
         };
-        Ok(Self { host: &machine.host.name, path, fresh: stored.is_none(), manifest, findings, authority })
+        Ok(Self {
+            host: &machine.host.name,
+            spares,
+            path,
+            fresh: stored.is_none(),
+            manifest,
+            findings,
+            authority,
+        })
+    }
+
+    fn take_snapshot(&mut self, fleet: &Fleet) -> Result<(), Finding> {
+        let request = || Request::Change(vec![Change::Snapshot { path: self.path.clone(), keep: 1 }]);
+        while let Err(failure) = fleet.link(self.host).call::<()>(request()) {
+            let Some(spare) = self.spares.pop() else { return Err(failure) };
+            let passed_over = Finding::warning(
+                "snapshot-failed",
+                "this member could not save a snapshot, so another was asked",
+            );
+            self.findings.push(
+                passed_over
+                    .on(self.host)
+                    .evidence([failure.message])
+                    .fix("put that right: its scheduled snapshots fail too"),
+            );
+            self.host = spare;
+        }
+        Ok(())
     }
 
     /// Needs the host's lock. Returns the backup's size.
-    pub fn save(&self, fleet: &Fleet, draft: Draft) -> Result<u64, Finding> {
+    pub fn save(&mut self, fleet: &Fleet, draft: Draft) -> Result<u64, Finding> {
+        if self.fresh {
+            self.take_snapshot(fleet)?;
+        }
         let link = fleet.link(self.host);
         let change = |change| if self.fresh { link.call(Request::Change(vec![change])) } else { Ok(()) };
-        change(Change::Snapshot { path: self.path.clone(), keep: 1 })?;
         let filled = Download::start(link, &self.path).and_then(|mut download| {
             let bytes = download.bytes;
             let filled = draft.fill(&self.manifest, self.authority, &mut download, bytes);
@@ -121,27 +155,31 @@ fn kept<'a>(site: &'a Site, name: &str) -> Result<(&'a Machine<'a>, String, Offs
     Ok((machine, stored.path.clone(), taken))
 }
 
-/// The member to take a snapshot of, and whether it has a quorum behind it.
-fn freshest<'a>(site: &'a Site, fleet: &Fleet) -> Result<(&'a Machine<'a>, bool), Finding> {
+/// Whether etcd has a quorum, the best member to take a snapshot of, and the hosts of those that would do as well.
+fn freshest<'a>(site: &'a Site, fleet: &Fleet) -> Result<(bool, &'a Machine<'a>, Vec<&'a str>), Finding> {
     let (mut answering, mut complaints) = (Vec::new(), Vec::new());
     for machine in site.etcd_hosts() {
         let link = fleet.link(&machine.host.name);
-        let status =
-            link.http(site.etcd([machine]).send(Method::Query, "/v3/maintenance/status", &json!({})))?;
-        let applied = status.json()["raftAppliedIndex"].as_str().and_then(|index| index.parse::<u64>().ok());
-        match applied.filter(|_| status.json()["isLearner"] != true) {
-            Some(_) if link.http(etcd::health(site, machine))?.is_success() => return Ok((machine, true)),
-            Some(applied) => answering.push((applied, machine)),
-            None => complaints.push(format!("{}: {}", machine.host.name, status.complaint())),
+        let reply = link.http(Status::ask(&site.etcd([machine])))?;
+        match Status::read(&reply).filter(|status| !status.learner) {
+            Some(_) if link.http(etcd::health(site, machine))?.is_success() => {
+                answering.push((None, machine))
+            }
+            Some(status) => answering.push((Some(Reverse(status.applied)), machine)),
+            None => complaints.push(format!("{}: {}", machine.host.name, reply.complaint())),
         }
     }
-    answering.into_iter().max_by_key(|(applied, _)| *applied).map(|(_, machine)| (machine, false)).ok_or_else(
-        || {
-            Finding::error("snapshot-missing", "no etcd member answers, so no snapshot can be taken")
-                .evidence(complaints)
-                .fix("`--snapshot latest` uses the newest that an etcd host keeps")
-        },
-    )
+    answering.sort_by_key(|(lag, _)| *lag);
+    let Some(&(least_lag, best)) = answering.first() else {
+        return Err(Finding::error(
+            "snapshot-missing",
+            "no etcd member answers, so no snapshot can be taken",
+        )
+        .evidence(complaints)
+        .fix("`--snapshot latest` uses the newest that an etcd host keeps"));
+    };
+    let equals = answering[1..].iter().rev().filter(|(lag, _)| *lag == least_lag);
+    Ok((least_lag.is_none(), best, equals.map(|(_, machine)| machine.host.name.as_str()).collect()))
 }
 
 struct Download<'a> {

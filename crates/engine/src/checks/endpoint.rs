@@ -1,13 +1,14 @@
 //! The API's name: where it leads, and who answers there already.
 
 use super::{Answer, ask, is_settled, is_worker, listed, waivers};
-use crate::components::node::kubelet;
+use crate::components::api_proxy;
 use crate::link::Fleet;
 use crate::site::{Machine, Site};
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 use upshift_findings::Finding;
 use upshift_protocol::probe::{Presented, Probe};
+use upshift_protocol::services::API_PROXY_SETTINGS;
 
 const VARIABLE: &str = "openshift_master_cluster_hostname";
 const PUBLIC_VARIABLE: &str = "openshift_master_cluster_public_hostname";
@@ -36,9 +37,9 @@ pub fn serves(site: &Site, machine: &Machine) -> bool {
 
 /// Whether this run is to give the host an endpoint that it has not used before.
 fn is_newly_pointed(site: &Site, machine: &Machine) -> bool {
-    let held = machine.facts.installed.files.get(kubelet::KUBECONFIG).filter(|file| file.as_written);
+    let held = machine.facts.installed.files.get(API_PROXY_SETTINGS).filter(|file| file.as_written);
     !is_settled(machine)
-        || held.is_some_and(|file| file.sha256 != crate::sha256(kubelet::own_kubeconfig(site, machine)))
+        || held.is_some_and(|file| file.sha256 != crate::sha256(api_proxy::settings(site, machine)))
 }
 
 /// The hosts from which the name is tried: a few workers, else a master in their stead.
@@ -138,7 +139,11 @@ fn taken(site: &Site, name: &str, shown: &Presented) -> Finding {
 
 fn balancer(site: &Site, machine: &Machine, led_through: bool) -> Option<Finding> {
     let (api, name) = (&site.cluster.api, &site.endpoint);
-    let holders: Vec<_> = addresses(site, machine)?
+    let addresses = addresses(site, machine)?;
+    if api.virtual_address.is_some_and(|shared| addresses == [shared]) {
+        return None;
+    }
+    let holders: Vec<_> = addresses
         .into_iter()
         .filter(|address| !address.is_loopback())
         .map(|address| holder(site, address))
@@ -158,9 +163,9 @@ fn balancer(site: &Site, machine: &Machine, led_through: bool) -> Option<Finding
     {
         Finding::info(
             "balancer-absent",
-            format!("{name} leads straight to masters, so a node may call one that is down"),
+            format!("{name} leads straight to masters, so a client may call one that is down"),
         )
-        .fix("list a host under [lb], or point the name at a balancer that is set up like this")
+        .fix("set upshift_api_vip, list a host under [lb], or point the name at a balancer that is set up like this")
     } else {
         return None;
     };

@@ -8,6 +8,7 @@ use crate::site::{
     KUBELET_HEALTH_PORT, KUBELET_PORT, Machine, Site,
 };
 use upshift_findings::Finding;
+use upshift_protocol::services::API_PROXY_PORT;
 use upshift_protocol::{Listener, paths};
 
 const NETWORKS: &str = "/etc/cni/net.d";
@@ -43,6 +44,7 @@ fn ports(site: &Site, machine: &Machine) -> Vec<Finding> {
         (host.etcd, ETCD_METRICS_PORT, false, "etcd", None),
         (host.master, MANAGER_PORT, false, "kube-controller-manager", None),
         (host.master, SCHEDULER_PORT, false, "kube-scheduler", None),
+        (crate::components::api_proxy::runs_on(host), API_PROXY_PORT, false, "upshift-agent", None),
         (node, KUBELET_HEALTH_PORT, false, "kubelet", None),
         (node, KUBELET_PORT, false, "kubelet", None),
         (node, KUBE_PROXY_METRICS_PORT, false, "kube-proxy", None),

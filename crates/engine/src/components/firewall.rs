@@ -1,8 +1,8 @@
 //! The ports that each role needs. The agent puts them in whichever firewall the host has.
 
 use super::node::kubelet;
-use super::storage;
 use super::system::wants_firewalld;
+use super::{storage, virtual_address};
 use crate::plan::{Need, Phase, Planner};
 use crate::site::{ETCD_CLIENT_PORT, ETCD_PEER_PORT, KUBE_PROXY_HEALTH_PORT, KUBELET_PORT, Machine, Site};
 use ipnet::Ipv4Net;
@@ -71,7 +71,7 @@ pub fn plan(planner: &mut Planner) {
     let (site, network) = (planner.site, &planner.site.cluster.network);
     planner.add_each(&site.machines, |planner, machine| {
         let mut step = planner.desire(machine, Phase::Hosts, "firewall", "Open the cluster's ports");
-        step.needs([Need::Here("packages")]);
+        step.needs(["packages", super::api_proxy::NAME].map(Need::Here));
         let overlay = Overlay {
             pods: network.pods,
             port: network.vxlan_port,
@@ -83,6 +83,7 @@ pub fn plan(planner: &mut Planner) {
             openings: openings(site, machine),
             overlay: machine.host.node.is_some().then_some(overlay),
             fence: storage::fence(site, machine),
+            vrrp_from: virtual_address::peers_networks(site, machine),
         };
         step.file(FIREWALL_SETTINGS, 0o644, format!("{:#}\n", json!(settings)));
         step.unless(machine.facts.network.rules_loaded, "load the firewall rules");

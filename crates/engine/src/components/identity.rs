@@ -1,5 +1,6 @@
 //! Makes a host the cluster's: its record, the agent, and the CAs that it must trust.
 
+use super::api_proxy;
 use super::etcd::{self, Standing};
 use crate::pki::Request;
 use crate::plan::{Desired, Need, Phase, Planner, Signer};
@@ -8,6 +9,8 @@ use crate::release;
 use crate::site::Machine;
 use serde_json::json;
 use upshift_findings::Finding;
+use upshift_protocol::certificates::{HOST_GROUP, HOST_USER};
+use upshift_protocol::services::API_PROXY_SETTINGS;
 use upshift_protocol::{Change, paths};
 
 /// The part, in a plan that has one, that must be done before the masters' keys are written.
@@ -47,8 +50,13 @@ fn enrol<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Result<Desired<
     if step.expects(paths::AGENT, planner.agent_sha256(step.machine), 0o755) {
         step.act(Change::KeepAgent);
     }
-    if host.node.is_some() || host.balancer || host.serves_storage() {
-        step.file(&paths::certificate(paths::CLUSTER_CA), 0o644, authority.trusted(Signer::Cluster));
+    step.file(&paths::certificate(paths::CLUSTER_CA), 0o644, authority.trusted(Signer::Cluster));
+    if api_proxy::runs_on(host) {
+        step.file(API_PROXY_SETTINGS, 0o644, api_proxy::settings(site, machine));
+        if host.node.is_none() {
+            let request = Request::client(format!("{HOST_USER}{}", machine.name), HOST_GROUP);
+            step.credential(paths::HOST, Signer::Cluster, &request)?;
+        }
     }
     if host.master || host.etcd {
         step.file(&paths::certificate(paths::ETCD_CA), 0o644, authority.trusted(Signer::Etcd));
@@ -73,11 +81,9 @@ fn enrol<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Result<Desired<
         );
         step.act(Change::Stamp { step: release::STAMP.to_owned(), fingerprint: release });
     }
-    // Started with its old flags, a member that has lost its data would come back under its old id.
     if host.etcd && machine.record.is_some() && etcd::standing(site, planner.live, machine) == Standing::Lost
     {
-        step.unless(false, "stop the etcd member that has lost its data");
-        etcd::stop(&mut step);
+        etcd::stop_lost(site, &mut step);
     }
     Ok(step)
 }

@@ -14,6 +14,10 @@ use upshift_protocol::{Change, Condition, contains};
 
 const STAMP: &str = "proof";
 
+pub fn has_passed(site: &Site) -> bool {
+    site.masters().any(|master| master.facts.installed.stamps.contains_key(STAMP))
+}
+
 pub fn plan(planner: &mut Planner) {
     let site = planner.site;
     // New nodes are the ones in doubt, and workers are where applications will run.

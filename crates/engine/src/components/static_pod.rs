@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use upshift_cluster::Flags;
 use upshift_findings::Secret;
+use upshift_protocol::certificates::Reader;
 use upshift_protocol::{Change, Condition, paths};
 
 pub struct StaticPod {
@@ -97,6 +98,7 @@ impl StaticPod {
         self.reads.extend(step.paths());
         self.reads.sort();
         self.reads.dedup();
+        step.reader = Some(Reader::StaticPod(self.name.to_owned()));
         let running = step.machine.listens_on(self.port);
         let revision = place(step, self.name, running, |revision| self.manifest(site, revision));
         Condition::Revision { program: self.name.to_owned(), revision }

@@ -24,7 +24,7 @@ pub struct Package {
     wanted: fn(&Site, &Machine) -> bool,
 }
 
-pub const PACKAGES: [Package; 15] = [
+pub const PACKAGES: [Package; 16] = [
     Package { program: "nft", names: ["nftables"; 2], wanted: |_, _| true },
     Package {
         program: "ip",
@@ -48,6 +48,7 @@ pub const PACKAGES: [Package; 15] = [
         },
     },
     Package { program: "haproxy", names: ["haproxy"; 2], wanted: |_, machine| machine.host.balancer },
+    Package { program: "keepalived", names: ["keepalived"; 2], wanted: super::virtual_address::shares_one },
     Package {
         program: "firewall-cmd",
         names: ["firewalld"; 2],

@@ -1,10 +1,10 @@
 //! Every certificate on the hosts, and which of them need attention.
 
-use super::ca::read;
 use crate::site::{KUBELET_CERTIFICATE, Machine, Site};
 use serde::Serialize;
 use time::format_description::well_known::Rfc3339;
 use upshift_findings::{Finding, Severity};
+use upshift_pki::read;
 use upshift_protocol::paths;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -143,7 +143,9 @@ impl Certificate {
         };
         let fix = match self.kind {
             Kind::Ca => "`upshift certs rotate-ca` replaces the cluster's CAs",
-            Kind::Issued => "`upshift certs renew` issues it again",
+            Kind::Issued => {
+                "`upshift certs renew` issues it again; `journalctl -u upshift-upkeep` says why the host has not"
+            }
             Kind::Kubelet => {
                 "the kubelet should have renewed it: `upshift diagnose` says why it has not, and `upshift certs renew` issues it again"
             }

@@ -1,18 +1,17 @@
 //! The cluster's CAs and keys, and the certificates issued from them.
 
-mod ca;
 pub mod census;
+mod keys;
 mod rotation;
 
-pub use ca::{Ca, Request, Usage, expiry};
+pub use keys::{KeyStage, Keys};
 pub use rotation::Stage;
+pub use upshift_pki::{Ca, Error, expiry};
+pub use upshift_protocol::certificates::{Grant, Request, Signer, Usage};
 
-use crate::record::FORMAT;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 use upshift_cluster::Certificates;
-use upshift_findings::{Finding, Secret};
 
 /// All that makes a cluster this cluster. It is one file on each master, so a founding that is cut
 /// short leaves the whole of it or none.
@@ -26,26 +25,16 @@ pub struct Authority {
     pub cluster: Ca,
     pub etcd: Ca,
     pub front_proxy: Ca,
-    pub service_account_key: Secret,
-    pub service_account_public_key: String,
-    /// Encrypts Secrets in etcd. 32 bytes, in base64.
-    pub encryption_key: Secret,
+    /// Those that sign tokens and encrypt Secrets now.
+    #[serde(flatten)]
+    pub keys: Keys,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    key_history: Option<keys::History>,
     #[serde(default)]
     rotation: Option<rotation::Rotation>,
     /// The cluster's CAs, the latest first, each signed by the one before it.
     #[serde(default)]
     bridges: Vec<String>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Signer {
-    Cluster,
-    Etcd,
-    FrontProxy,
-}
-
-impl Signer {
-    pub const ALL: [Self; 3] = [Self::Cluster, Self::Etcd, Self::FrontProxy];
 }
 
 /// In the order of [`Signer::ALL`].
@@ -59,24 +48,17 @@ fn new_cas(wishes: &Certificates, suffix: &str, now: OffsetDateTime) -> Result<[
 }
 
 impl Authority {
-    /// A secret for one purpose, which every run arrives at without its being stored.
-    pub fn derive(&self, purpose: &str) -> Secret {
-        Secret::new(crate::sha256(crate::sha256(format!("{purpose}\0{}", self.encryption_key.expose()))))
-    }
-
     pub fn found(wishes: &Certificates, now: OffsetDateTime) -> Result<Self, Error> {
         let cluster_id = hex::encode(crate::random::<8>());
         let [cluster, etcd, front_proxy] = new_cas(wishes, &cluster_id, now)?;
-        let service_accounts = ca::new_key()?;
         Ok(Self {
-            version: FORMAT,
+            version: 1,
             generation: 0,
             cluster,
             etcd,
             front_proxy,
-            service_account_key: Secret::new(service_accounts.serialize_pem()),
-            service_account_public_key: service_accounts.public_key_pem(),
-            encryption_key: Secret::new(BASE64_STANDARD.encode(crate::random::<32>())),
+            keys: Keys::new(1)?,
+            key_history: None,
             cluster_id,
             rotation: None,
             bridges: Vec::new(),
@@ -86,24 +68,6 @@ impl Authority {
     /// The one that signs now.
     pub fn ca(&self, signer: Signer) -> &Ca {
         [&self.cluster, &self.etcd, &self.front_proxy][signer as usize]
-    }
-}
-
-/// Why a certificate could not be made.
-#[derive(Debug)]
-pub struct Error(String);
-
-impl<E: std::error::Error> From<E> for Error {
-    fn from(error: E) -> Self {
-        Self(error.to_string())
-    }
-}
-
-impl From<Error> for Finding {
-    fn from(Error(reason): Error) -> Self {
-        let finding =
-            Finding::error("certificate-failed", format!("a certificate cannot be issued: {reason}"));
-        finding.fix("check the hosts' names, and the CA that the inventory names or that the masters hold")
     }
 }
 
@@ -119,7 +83,7 @@ pub mod tests {
             site_cas,
             ca_days: 1825,
             etcd_ca_days: 1825,
-            leaf_days: 730,
+            leaf_minutes: 730 * 24 * 60,
             warning_days: 30,
         }
     }

@@ -1,6 +1,6 @@
 //! Replacing the CAs in stages, so that at no moment is anyone shown a certificate that they do not trust.
 
-use super::{Authority, Ca, Error, Signer};
+use super::{Authority, Ca, Error, Grant, Signer};
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 use upshift_cluster::Certificates;
@@ -46,13 +46,8 @@ impl Authority {
             .collect()
     }
 
-    /// What a server sends after its own certificate, for clients that know only a former CA.
-    pub fn chain(&self, now: OffsetDateTime) -> String {
-        self.bridges
-            .iter()
-            .filter(|bridge| super::expiry(bridge).is_some_and(|end| end > now))
-            .map(String::as_str)
-            .collect()
+    pub fn chain(&self, grant: &Grant, now: OffsetDateTime) -> String {
+        upshift_pki::chain(&self.bridges, grant, now)
     }
 
     /// The next stage or, with no rotation under way, the first.
@@ -132,7 +127,7 @@ mod tests {
                     .contains(&serde_json::json!(all[0].ca(signer).key).to_string())
             );
         }
-        assert_eq!(all[0].encryption_key, all[4].encryption_key);
+        assert_eq!(all[0].keys, all[4].keys);
     }
 
     #[test]
@@ -142,7 +137,7 @@ mod tests {
         let all = stages(&wishes, now - Duration::days(11), now);
         assert_eq!(all[1].trusted(Signer::Cluster), all[4].cluster.certificate);
         assert_eq!(all[1].etcd, all[0].etcd);
-        assert_eq!(all[4].chain(now), "");
+        assert!(all[4].bridges.is_empty());
     }
 
     #[test]
@@ -166,7 +161,8 @@ mod tests {
                 .status
                 .success()
         };
-        assert!(accepts(&first.cluster, last.chain(now)) && accepts(&last.cluster, last.chain(now)));
+        let chain = || last.chain(&Grant { signer: Signer::Cluster, request: request.clone() }, now);
+        assert!(accepts(&first.cluster, chain()) && accepts(&last.cluster, chain()));
         assert!(!accepts(&first.cluster, String::new()));
     }
 }

@@ -1,13 +1,13 @@
 //! One part of one host as it should be. Compared with the survey, it becomes a step or nothing.
 
 use super::{Difference, Phase, Step, Task, Undo, Wait};
-use crate::pki::{Authority, Request, Signer, Usage};
+use crate::pki::{Authority, Grant, Request, Signer};
 use crate::sha256;
 use crate::site::{Machine, Site};
-use std::collections::BTreeMap;
-use time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
 use upshift_bundle::{Component, Image};
 use upshift_findings::{Finding, Secret};
+use upshift_protocol::certificates::Reader;
 use upshift_protocol::{Change, Condition, paths};
 
 /// A part that must be in order first. It must have been planned already, so the graph has no cycle.
@@ -50,6 +50,17 @@ pub struct Desired<'a> {
     /// What shows that the part works again once a failed change has been taken back.
     worked: Option<Condition>,
     pub differences: Vec<Difference>,
+    /// What reads the part's certificates as it starts.
+    pub reader: Option<Reader>,
+    grants: Vec<(String, Grant)>,
+    harms: Vec<String>,
+}
+
+/// A host's certificates, and the programs that must be restarted for new ones.
+#[derive(Default)]
+pub struct Holdings {
+    pub certificates: BTreeMap<String, Grant>,
+    pub readers: BTreeSet<Reader>,
 }
 
 /// What is left of a [`Desired`] once it has been compared with the survey.
@@ -60,6 +71,8 @@ pub(super) struct Compared<'a> {
     pub cluster_wide: bool,
     pub fingerprint: String,
     pub step: Option<Step>,
+    pub grants: Vec<(String, Grant)>,
+    pub reader: Option<Reader>,
 }
 
 impl<'a> Desired<'a> {
@@ -94,6 +107,9 @@ impl<'a> Desired<'a> {
             after: Vec::new(),
             worked: None,
             differences: Vec::new(),
+            reader: None,
+            grants: Vec::new(),
+            harms: Vec::new(),
         }
     }
 
@@ -140,7 +156,7 @@ impl<'a> Desired<'a> {
 
     /// A certificate and key under `pki`. The host's pair is kept for as long as it serves.
     pub fn credential(&mut self, name: &str, signer: Signer, request: &Request) -> Result<(), Finding> {
-        let ca = self.authority.ca(signer);
+        let (ca, grant) = (self.authority.ca(signer), Grant { signer, request: request.clone() });
         self.trusts(signer);
         let (installed, now) = (&self.machine.facts.installed, self.site.survey.now);
         let (certificate, key) = (paths::certificate(name), paths::key(name));
@@ -153,15 +169,15 @@ impl<'a> Desired<'a> {
                 .is_some_and(|held| ca.still_serves(held, request, now));
         if let (true, Some(held), Some(held_key)) = (serves, intact(&certificate, 0o644), intact(&key, 0o600))
         {
-            self.inputs.extend([(certificate, held.sha256.clone()), (key, held_key.sha256.clone())]);
+            // One that the host has renewed is in effect already.
+            let issued = held.renews.as_ref().unwrap_or(&held.sha256);
+            self.inputs.extend([(certificate, issued.clone()), (key, held_key.sha256.clone())]);
         } else {
-            let issued =
-                ca.issue(request, now, Duration::days(self.site.cluster.certificates.leaf_days.into()))?;
+            let issued = ca.issue(request, now, self.site.certificate_lifetime())?;
             self.file(&key, 0o600, issued.1.expose());
-            let faces_clients = signer == Signer::Cluster && matches!(request.usage, Usage::Server(_));
-            let chain = if faces_clients { self.authority.chain(now) } else { String::new() };
-            self.file(&certificate, 0o644, issued.0 + &chain);
+            self.file(&certificate, 0o644, issued.0 + &self.authority.chain(&grant, now));
         }
+        self.grants.push((name.to_owned(), grant));
         Ok(())
     }
 
@@ -203,6 +219,7 @@ impl<'a> Desired<'a> {
     pub fn service(&mut self, name: &str, unit: impl Into<String>) {
         self.file(&format!("/etc/systemd/system/{name}.service"), 0o644, unit);
         self.keep_running(name, "restart");
+        self.reader = Some(Reader::Unit(name.to_owned()));
     }
 
     pub fn keep_running(&mut self, name: &str, verb: &str) {
@@ -236,6 +253,14 @@ impl<'a> Desired<'a> {
 
     pub fn unless(&mut self, in_order: bool, reason: impl Into<String>) {
         self.drift.extend((!in_order).then(|| reason.into()));
+    }
+
+    /// A reason that ends a service or erases data, which a plan shows before all else.
+    pub fn harms(&mut self, does: bool, reason: impl Into<String>) {
+        if does {
+            self.harms.push(reason.into());
+            self.drift.extend(self.harms.last().cloned());
+        }
     }
 
     pub fn doubt(&mut self, reason: impl Into<String>) {
@@ -312,7 +337,18 @@ impl<'a> Desired<'a> {
     pub(super) fn compare(mut self) -> Compared<'a> {
         let Self { machine, part, cluster_wide, .. } = self;
         let (needs, fingerprint) = (std::mem::take(&mut self.needs), self.fingerprint());
-        Compared { machine, part, needs, cluster_wide, step: self.into_step(&fingerprint), fingerprint }
+        let grants = std::mem::take(&mut self.grants);
+        let reader = self.reader.take().filter(|_| !grants.is_empty());
+        Compared {
+            machine,
+            part,
+            needs,
+            cluster_wide,
+            step: self.into_step(&fingerprint),
+            fingerprint,
+            grants,
+            reader,
+        }
     }
 
     fn into_step(mut self, fingerprint: &str) -> Option<Step> {
@@ -346,6 +382,7 @@ impl<'a> Desired<'a> {
             part: self.part,
             title: self.title,
             reasons,
+            harms: self.harms,
             changes,
             disruptive: changes && self.running,
             at_once: 1,

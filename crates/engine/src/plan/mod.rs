@@ -12,10 +12,10 @@ pub(crate) use planner::Planner;
 pub(crate) use task::{Goal, Next, Task, Undo, Wait};
 
 use crate::components::restore::Restore;
-use crate::intent::Intent;
+use crate::intent::{Intent, Rotated};
 use crate::link::AgentProgram;
+use crate::pki::Authority;
 use crate::pki::census::Census;
-use crate::pki::{Authority, Stage};
 use crate::site::Site;
 use crate::survey::Live;
 use crate::{components, upkeep};
@@ -71,6 +71,8 @@ pub struct Step {
     pub title: String,
     /// How the host differs from the inventory.
     pub reasons: Vec<String>,
+    /// Those of them that end a service or erase data.
+    pub harms: Vec<String>,
     pub differences: Vec<Difference>,
     /// False for a step that only waits or verifies.
     pub changes: bool,
@@ -108,6 +110,9 @@ pub struct Plan {
     /// What to plan next, from a new survey, once this has run.
     #[serde(skip)]
     pub sequel: Option<Intent>,
+    /// What to plan if this fails.
+    #[serde(skip)]
+    pub fallback: Option<Intent>,
     /// The cluster is known to be down, so the errors in its logs do not end a wait early.
     #[serde(skip)]
     pub(crate) mends: bool,
@@ -121,9 +126,9 @@ impl Plan {
         crate::kubeconfig::issue(site, &self.authority, user, hours)
     }
 
-    /// How far a rotation of the CAs has come once this has run.
-    pub fn stage(&self) -> Option<Stage> {
-        self.authority.stage()
+    /// Whether what is being replaced is still accepted once this has run.
+    pub fn is_midway(&self, rotated: Rotated) -> bool {
+        components::rotation::heading(&self.authority, rotated).is_some()
     }
 
     pub fn changes(&self) -> usize {
@@ -143,13 +148,15 @@ pub fn plan(
         None => Authority::found(&site.cluster.certificates, site.survey.now)?,
     };
     match site.intent {
-        Intent::RotateCa { keep_old, repeats } => {
-            components::rotation::next_plan(site, &authority, (keep_old, repeats), |authority| {
+        Intent::Rotate(rotation) => {
+            components::rotation::next_plan(site, &authority, rotation, |authority| {
                 plan_with(site, live, limit, agent, authority)
             })
         }
         // Whatever the old etcd says of its members is about to be untrue.
-        _ if site.intent.backup().is_some() => plan_with(site, &Live::default(), limit, agent, authority),
+        _ if site.intent.backup().is_some() => {
+            plan_with(site, &Live::default(), limit, agent, authority.for_restored_data())
+        }
         _ => plan_with(site, live, limit, agent, authority),
     }
 }
@@ -163,21 +170,28 @@ fn plan_with(
 ) -> Result<Plan, Finding> {
     let mut planner = Planner::new(site, live, &authority, agent, limit);
     match &site.intent {
-        Intent::Converge | Intent::Upgrade | Intent::RenewCertificates => components::plan(&mut planner)?,
+        Intent::Converge | Intent::Upgrade | Intent::RenewCertificates { .. } => {
+            components::plan(&mut planner)?
+        }
         Intent::Restart { reboot, command } => {
             upkeep::restart::plan(&mut planner, *reboot, command.as_deref())?
         }
         Intent::Remove(hosts) => upkeep::remove::plan(&mut planner, hosts)?,
         Intent::Uninstall => upkeep::uninstall::plan(&mut planner),
-        Intent::RotateCa { .. } => components::rotation::plan(&mut planner)?,
+        Intent::Rotate(rotation) => components::rotation::plan(&mut planner, rotation.of)?,
         Intent::Restore(restore) => components::restore::plan(&mut planner, restore)?,
+        Intent::Defragment => components::etcd::space::shrink(&mut planner),
     }
     Ok(Plan {
         steps: planner.into_steps(),
         founds: site.survey.authority().is_none() && matches!(site.intent, Intent::Converge),
         heading: site.intent.restore().map(Restore::heading),
-        sequel: site.intent.restore().and_then(Restore::sequel),
-        mends: site.intent.restore().is_some() || Census::take(site, None).has_outage(),
+        sequel: site.intent.restore().and_then(|restore| restore.sequel(site)),
+        fallback: site.intent.restore().and_then(Restore::fallback),
+        mends: site.intent.restore().is_some()
+            || live.is_full()
+            || !live.unfit_data.is_empty()
+            || Census::take(site, None).has_outage(),
         cluster_id: authority.cluster_id.clone(),
         authority,
     })

@@ -1,6 +1,6 @@
 //! Gathers the components' steps, and puts each after those that it needs.
 
-use super::desired::Compared;
+use super::desired::{Compared, Holdings};
 use super::{Batch, Desired, Need, Phase, Step};
 use crate::link::AgentProgram;
 use crate::link::in_parallel;
@@ -29,6 +29,7 @@ pub(crate) struct Planner<'a> {
     floor: Vec<usize>,
     batch: Option<Batch>,
     fingerprints: BTreeSet<String>,
+    holdings: HashMap<&'a str, Holdings>,
 }
 
 impl<'a> Planner<'a> {
@@ -51,6 +52,7 @@ impl<'a> Planner<'a> {
             floor: Vec::new(),
             batch: None,
             fingerprints: BTreeSet::new(),
+            holdings: HashMap::new(),
         }
     }
 
@@ -135,6 +137,11 @@ impl<'a> Planner<'a> {
         self.steps.is_empty()
     }
 
+    /// Of all that has been desired so far.
+    pub fn holdings(&self, machine: &Machine) -> Option<&Holdings> {
+        self.holdings.get(machine.host.name.as_str())
+    }
+
     /// Stands for all that has been desired so far.
     pub fn fingerprint(&self) -> String {
         crate::sha256(String::from_iter(self.fingerprints.iter().map(String::as_str)))
@@ -168,7 +175,13 @@ impl<'a> Planner<'a> {
         shares.into_iter().flatten().try_for_each(|compared| compared.map(|compared| self.place(compared)))
     }
 
-    fn place(&mut self, Compared { machine, part, needs, cluster_wide, fingerprint, step }: Compared<'a>) {
+    fn place(&mut self, compared: Compared<'a>) {
+        let Compared { machine, part, needs, cluster_wide, fingerprint, step, grants, reader } = compared;
+        if !grants.is_empty() {
+            let holdings = self.holdings.entry(&machine.host.name).or_default();
+            holdings.certificates.extend(grants);
+            holdings.readers.extend(reader);
+        }
         let mut after: BTreeSet<usize> = needs.iter().flat_map(|need| self.resolve(*need, machine)).collect();
         self.fingerprints.insert(fingerprint);
         if let Some(mut step) = step.filter(|_| cluster_wide || self.is_selected(machine)) {

@@ -4,6 +4,7 @@ use crate::backup::Backup;
 use crate::components::addons::ProxyPod;
 use crate::components::addons::restart::Restart;
 use crate::components::cloud;
+use crate::components::etcd::space::{Disarm, Room};
 use crate::components::etcd::{Leadership, Membership};
 use crate::components::node::{Cordon, Drain, Shape, Token};
 use crate::site::Machine;
@@ -94,6 +95,8 @@ pub enum Goal {
     Cordon(Cordon),
     Drain(Drain),
     Leadership(Leadership),
+    Room(Room),
+    Disarm(Disarm),
     ProxyPod(ProxyPod),
     /// The cloud's controller has been to the node that this reads.
     Initialised(HttpCall),
@@ -118,6 +121,8 @@ impl Goal {
             Self::Cordon(cordon) => cordon.read(),
             Self::Drain(drain) => drain.read(),
             Self::Leadership(leadership) => leadership.read(),
+            Self::Room(room) => room.read(),
+            Self::Disarm(alarms) => alarms.read(),
             Self::ProxyPod(pod) => pod.read(),
             Self::Initialised(node) => node.clone(),
         }
@@ -132,6 +137,8 @@ impl Goal {
             Self::Cordon(cordon) => cordon.next(read),
             Self::Drain(drain) => drain.next(read),
             Self::Leadership(leadership) => leadership.next(read),
+            Self::Room(room) => room.next(read),
+            Self::Disarm(alarms) => alarms.next(read),
             Self::ProxyPod(pod) => pod.next(read),
             Self::Initialised(node) => cloud::await_initialisation(node, read),
         }

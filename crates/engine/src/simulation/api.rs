@@ -47,6 +47,9 @@ impl World {
                     let replicas = &body["spec"]["replicas"];
                     object["status"] = json!({"readyReplicas": replicas, "updatedReplicas": replicas, "conditions": [{"type": "Available", "status": "True"}]});
                 }
+                if body["kind"] == "APIService" {
+                    object["status"] = json!({"conditions": [{"type": "Available", "status": "True"}]});
+                }
                 for (name, text) in body["stringData"].as_object().into_iter().flatten() {
                     object["data"][name] = json!(BASE64_STANDARD.encode(text.as_str().unwrap()));
                 }
@@ -96,6 +99,13 @@ impl World {
         let version = super::life::VERSIONS
             .into_iter()
             .find(|version| program == Some(crate::sha256(format!("kubelet {version}"))));
+        for (service, program) in [("router", "traefik"), ("registry", "registry")] {
+            let mirror = format!("/api/v1/namespaces/{}/pods/{service}-{name}", paths::NAMESPACE);
+            self.objects.remove(&mirror);
+            let pod =
+                json!({"metadata": {"labels": {"upshift/service": service}}, "spec": {"nodeName": name}});
+            self.objects.extend(host.processes.contains_key(program).then_some((mirror, pod)));
+        }
         let object = self.objects.entry(path).or_insert(json!({"metadata": {"name": name}}));
         merge(object, &node::ready());
         version

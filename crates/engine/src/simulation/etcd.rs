@@ -73,7 +73,7 @@ impl World {
         match (path.trim_start_matches("/v3/cluster/member/"), named) {
             ("/v3/maintenance/status", _) => {}
             _ if !self.has_quorum() => return refused("no leader"),
-            ("/health", _) => {}
+            (upshift_protocol::etcd::HEALTH | "/v3/maintenance/alarm", _) => {}
             _ if own.learner => return refused("rpc not supported for learner"),
             ("list", _) => {
                 let describe = |member: &Member| json!({"ID": member.id, "name": member.name, "peerURLs": member.peer_urls, "clientURLs": member.client_urls, "isLearner": member.learner});

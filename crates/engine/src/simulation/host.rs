@@ -8,8 +8,14 @@ use upshift_findings::Secret;
 use upshift_protocol::{Change, Facts, FileState, UnitState, paths};
 
 /// Each static pod, and the port that shows that it runs.
-pub const PODS: [(&str, u16); 4] =
-    [("etcd", 2380), ("kube-apiserver", 8443), ("kube-controller-manager", 10257), ("kube-scheduler", 10259)];
+pub const PODS: [(&str, u16); 6] = [
+    ("etcd", 2380),
+    ("kube-apiserver", 8443),
+    ("kube-controller-manager", 10257),
+    ("kube-scheduler", 10259),
+    ("traefik", 1936),
+    ("registry", 5001),
+];
 pub const ETCD_UNIT: &str = "/etc/systemd/system/etcd.service";
 
 pub struct Host {
@@ -24,7 +30,7 @@ pub struct Host {
 }
 
 pub fn manifest(program: &str) -> String {
-    format!("{}/{program}.yaml", paths::MANIFESTS)
+    format!("{}/{}.yaml", paths::MANIFESTS, program.replace("traefik", "router"))
 }
 
 /// A flag's value in a manifest or unit.
@@ -77,7 +83,10 @@ impl Host {
     }
 
     pub fn put(&mut self, path: &str, sha256: String, mode: u32, as_written: bool) {
-        self.facts.installed.files.insert(path.to_owned(), FileState { sha256, mode, as_written });
+        self.facts
+            .installed
+            .files
+            .insert(path.to_owned(), FileState { sha256, mode, as_written, renews: None });
     }
 
     pub fn write(&mut self, path: &str, text: &str, mode: u32) {
@@ -94,6 +103,10 @@ impl Host {
         match change {
             Change::Write { path, content, mode, .. } => self.write(path, content.expose(), *mode),
             Change::Remove { path } => self.remove(path),
+            Change::Seed { path, .. } => {
+                let (directory, name) = path.rsplit_once('/').unwrap();
+                self.facts.paths.insert(directory.to_owned(), vec![name.to_owned()]);
+            }
             Change::KeepAgent => self.put(paths::AGENT, agent_sha256.to_owned(), 0o755, true),
             Change::Enable { unit } | Change::EnableUnread { unit } => {
                 self.facts.units.entry(unit.clone()).or_default().enabled = true

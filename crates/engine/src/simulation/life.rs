@@ -1,9 +1,8 @@
 //! One cluster's life, drawn from a seed: an install, and then faults and commands, each cut short a few times.
 
-use super::host::Host;
 use super::run::{length, run};
 use super::world::{World, agent};
-use crate::written::{self, Written};
+use crate::written;
 use crate::{Intent, Live, Plan, Site, plan, refusals};
 use fastrand::Rng;
 use std::cell::RefCell;
@@ -53,12 +52,9 @@ fn release(kubernetes: &str, etcd: &str) -> Manifest {
 
 impl Life {
     pub fn new(seed: u64) -> Self {
-        let bare = Written::new("[lb]\nlb\n[masters]\nh0\n[nodes]\nh[0:9]\n").survey.hosts;
-        let mut world = World::default();
-        world.hosts = bare.into_iter().map(|(name, host)| (name, Host::new(host.facts))).collect();
         Self {
             random: Rng::with_seed(seed),
-            world,
+            world: World::bare(),
             roles: BTreeMap::new(),
             log_level: 2,
             release: release(VERSIONS[0], "3.5.30"),
@@ -103,7 +99,7 @@ impl Life {
             }
             1 => Intent::Restart { reboot: false, command: None },
             2 | 3 => return self.removal(),
-            4 => Intent::RenewCertificates,
+            4 => Intent::RenewCertificates { drop_old_names: false },
             _ => {
                 for _ in 0..self.random.u8(..3) {
                     let role =
@@ -114,7 +110,7 @@ impl Life {
                 Intent::Converge
             }
         };
-        if matches!(intent, Intent::Converge | Intent::RenewCertificates) {
+        if matches!(intent, Intent::Converge | Intent::RenewCertificates { .. }) {
             self.fault();
         }
         self.command(intent)

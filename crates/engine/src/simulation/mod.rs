@@ -7,7 +7,8 @@
 //!
 //! The same command, run again, must then end healthy, and a further `apply` must change nothing.
 //!
-//! `UPSHIFT_PLANNER_CASES` and `UPSHIFT_PLANNER_SEED` choose the cases.
+//! `slips` does the same with mistakes in the inventory and the command. `UPSHIFT_PLANNER_CASES` and `UPSHIFT_PLANNER_SEED`
+//! choose the cases.
 
 mod api;
 mod etcd;
@@ -15,6 +16,7 @@ mod host;
 mod life;
 mod run;
 mod scale;
+mod slips;
 mod world;
 
 /// A learner held to a voter's guard, and a restart that began at the wrong one of two members.

@@ -3,6 +3,7 @@
 use super::host::{Host, PODS};
 use crate::link::AgentProgram;
 use crate::survey::{Member, Observer, Survey};
+use crate::written::Written;
 use serde_json::Value;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +11,9 @@ use time::OffsetDateTime;
 use upshift_cluster::Cluster;
 use upshift_findings::Finding;
 use upshift_protocol::{Change, Condition, HttpCall, HttpReply, contains, paths};
+
+/// A registry is taken to have been pushed to as soon as it runs.
+pub const IMAGES: &str = "/var/lib/upshift/registry/docker";
 
 #[derive(Default)]
 pub struct World {
@@ -40,6 +44,12 @@ pub fn reply(status: u16, body: Value) -> HttpReply {
 }
 
 impl World {
+    /// `lb`, and `h0` to `h9`.
+    pub fn bare() -> Self {
+        let hosts = Written::new("[lb]\nlb\n[masters]\nh0\n[nodes]\nh[0:9]\n").survey.hosts.into_iter();
+        Self { hosts: hosts.map(|(name, host)| (name, Host::new(host.facts))).collect(), ..Self::default() }
+    }
+
     pub fn survey(&self, cluster: &Cluster) -> Survey {
         let answering = cluster.hosts.iter().filter(|host| !self.hosts[&host.name].dead);
         let hosts = answering.map(|host| (host.name.clone(), self.hosts[&host.name].survey(&host.name)));
@@ -51,10 +61,17 @@ impl World {
         for (program, _) in PODS {
             let Some(text) = self.hosts[name].would_start(program).cloned() else { continue };
             if program != "etcd" || self.start_etcd(name, &text) {
-                self.hosts.get_mut(name).unwrap().processes.insert(program, text);
+                let host = self.hosts.get_mut(name).unwrap();
+                host.processes.insert(program, text);
+                host.facts.paths.extend((program == "registry").then(|| (IMAGES.to_owned(), Vec::new())));
             }
         }
         self.report(name);
+    }
+
+    pub fn running(&self, program: &str) -> Vec<&String> {
+        let runs = |(_, host): &(&String, &Host)| !host.dead && host.processes.contains_key(program);
+        self.hosts.iter().filter(runs).map(|(name, _)| name).collect()
     }
 
     /// All that will happen by itself happens.
@@ -111,7 +128,9 @@ impl World {
         let serves = match port {
             2379 => return self.call_etcd(&name, &call.path, body),
             10248 => return host.runs("kubelet").then(|| reply(200, Value::Null)),
-            10257 | 10259 => {
+            5001 => return self.running("registry").first().map(|_| reply(200, Value::Null)),
+            10261 => return host.runs("upshift-login").then(|| reply(200, Value::Null)),
+            1936 | 10257 | 10259 => {
                 let program = PODS.iter().find(|pod| pod.1 == port)?.0;
                 return host.processes.contains_key(program).then(|| reply(200, Value::Null));
             }
@@ -141,6 +160,7 @@ impl World {
             Condition::Revision { program, revision } => {
                 self.hosts[from].processes.get(program.as_str()).is_some_and(|text| text.contains(revision))
             }
+            Condition::Listens(_) => self.hosts[from].runs(crate::components::api_proxy::NAME),
             Condition::Exists(path) => self.hosts[from].has(path),
             Condition::Succeeds(_) => self.hosts[from].runs("containerd"),
         }
@@ -156,5 +176,9 @@ impl Observer for RefCell<&mut World> {
 
     fn call(&self, host: &str, calls: Vec<HttpCall>) -> Result<Vec<HttpReply>, Finding> {
         Ok(calls.iter().map(|call| self.borrow_mut().call(host, call)).collect())
+    }
+
+    fn logs(&self, _: &str) -> Result<upshift_protocol::Evidence, Finding> {
+        Ok(Default::default())
     }
 }

@@ -2,18 +2,21 @@
 
 use crate::components::{self, addons};
 use crate::link::Fleet;
-use crate::site::{ETCD_CLIENT_PORT, ETCD_PEER_PORT, Machine, Site};
-use serde::Deserialize;
-use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use crate::site::{ETCD_DATA, ETCD_PEER_PORT, Machine, Site};
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 use upshift_findings::Finding;
+use upshift_protocol::etcd::{Alarm, Member, Status};
 use upshift_protocol::services::NodeRecord;
-use upshift_protocol::{Condition, HttpCall, HttpReply, Method, Request, contains, paths};
+use upshift_protocol::{Condition, Evidence, HttpCall, HttpReply, Request, contains, paths};
 
 /// Bounds what a master can make upshift hold: 200 objects a page.
 const MOST_PAGES: usize = 100;
 const ELECTION_LIMIT: Duration = Duration::from_secs(30);
+/// The causes that keep a member down for as long as it has the data that it has.
+const UNFIT_DATA: [&str; 4] =
+    ["etcd-data-lost", "etcd-member-removed", "etcd-data-corrupt", "etcd-cluster-mismatch"];
 
 #[derive(Debug, Clone, Default)]
 pub struct Live {
@@ -21,6 +24,11 @@ pub struct Live {
     pub(crate) health: BTreeMap<(String, &'static str), Option<String>>,
     /// `None` where etcd gave no answer.
     pub(crate) members: Option<Vec<Member>>,
+    pub(crate) alarms: Vec<Alarm>,
+    /// By host, of the members that are healthy.
+    pub(crate) databases: BTreeMap<String, Status>,
+    /// The hosts whose member cannot use its data, while the others hold a quorum.
+    pub(crate) unfit_data: BTreeSet<String>,
     /// Whether an API server answered all that follows.
     pub(crate) api_answers: bool,
     /// upshift's own objects, by path.
@@ -28,37 +36,11 @@ pub struct Live {
     /// Nodes, and upshift's records of them, by name.
     pub(crate) nodes: BTreeMap<String, Value>,
     pub(crate) node_records: BTreeMap<String, Value>,
+    /// The router's and the registry's pods, as the service's name and the node's.
+    pub(crate) service_pods: Vec<(String, String)>,
     pub(crate) has_network_policies: bool,
     /// The disruption budgets that allow no eviction, where the run is to drain nodes.
     pub(crate) spent_budgets: Vec<String>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Member {
-    #[serde(rename = "ID")]
-    pub id: String,
-    pub name: String,
-    #[serde(rename = "peerURLs")]
-    pub peer_urls: Vec<String>,
-    /// Empty until the member has first started.
-    #[serde(rename = "clientURLs")]
-    pub client_urls: Vec<String>,
-    #[serde(rename = "isLearner")]
-    pub learner: bool,
-}
-
-impl Member {
-    pub const LIST: &str = "/v3/cluster/member/list";
-
-    /// From its peer address, which it has even before it first starts.
-    pub fn client_url(&self) -> String {
-        self.peer_urls.concat().replace(&format!(":{ETCD_PEER_PORT}"), &format!(":{ETCD_CLIENT_PORT}"))
-    }
-
-    pub fn list(reply: &HttpReply) -> Option<Vec<Self>> {
-        serde_json::from_value(reply.json()["members"].take()).ok()
-    }
 }
 
 /// What puts questions to the hosts.
@@ -66,6 +48,7 @@ pub(crate) trait Observer {
     /// For each host and condition, why it does not hold.
     fn test(&self, asked: Vec<(&str, Condition)>) -> Result<Vec<Option<String>>, Finding>;
     fn call(&self, host: &str, calls: Vec<HttpCall>) -> Result<Vec<HttpReply>, Finding>;
+    fn logs(&self, host: &str) -> Result<Evidence, Finding>;
 
     fn read(&self, host: &str, call: HttpCall) -> Result<HttpReply, Finding> {
         Ok(self.call(host, vec![call])?.pop().unwrap_or_default())
@@ -83,6 +66,10 @@ impl Observer for Fleet {
 
     fn call(&self, host: &str, calls: Vec<HttpCall>) -> Result<Vec<HttpReply>, Finding> {
         self.link(host).call(Request::Http(calls))
+    }
+
+    fn logs(&self, host: &str) -> Result<Evidence, Finding> {
+        self.link(host).call(Request::Evidence { within: None })
     }
 }
 
@@ -120,21 +107,41 @@ impl Live {
         }
         let mut live =
             Self { health: parts.into_iter().zip(observer.test(asked)?).collect(), ..Self::default() };
-
-        // Only a member with a quorum behind it knows the list for certain. A learner is healthy, but will not say.
-        for machine in site.etcd_hosts() {
-            if live.members.is_none() && live.is_healthy(&machine.host.name, "etcd") {
-                let list =
-                    site.etcd([machine]).send(Method::Query, Member::LIST, &json!({"linearizable": true}));
-                live.members = Member::list(&observer.read(&machine.host.name, list)?);
-            }
-        }
+        live.read_etcd(site, observer)?;
         if let Some(master) =
             site.masters().find(|master| live.is_healthy(&master.host.name, "kube-apiserver"))
         {
             live.read_api(site, observer, master)?;
         }
         Ok(live)
+    }
+
+    fn read_etcd(&mut self, site: &Site, observer: &impl Observer) -> Result<(), Finding> {
+        let (well, sick): (Vec<_>, Vec<_>) =
+            site.etcd_hosts().partition(|machine| self.is_healthy(&machine.host.name, "etcd"));
+        // A learner is healthy, but will not give the list.
+        for &machine in &well {
+            let own = site.etcd([machine]);
+            let sizes = well.iter().map(|&other| Status::ask(&site.etcd([other])));
+            let calls = [Member::ask(&own), Alarm::ask(&own)].into_iter().chain(sizes).collect();
+            let replies = observer.call(&machine.host.name, calls)?;
+            let [members, alarms, sizes @ ..] = &replies[..] else { continue };
+            (self.members, self.alarms) = (Member::list(members), Alarm::list(alarms).unwrap_or_default());
+            let sized =
+                |(machine, reply): (&&Machine, _)| Some((machine.host.name.clone(), Status::read(reply)?));
+            self.databases = well.iter().zip(sizes).filter_map(sized).collect();
+            if self.members.is_some() {
+                break;
+            }
+        }
+        for machine in sick.into_iter().filter(|machine| self.members.is_some() && machine.has(ETCD_DATA)) {
+            let host = &machine.host.name;
+            let causes = upshift_diagnosis::diagnose(&[(host, &observer.logs(host)?)]);
+            if causes.iter().any(|cause| UNFIT_DATA.contains(&cause.id.as_str())) {
+                self.unfit_data.insert(host.clone());
+            }
+        }
+        Ok(())
     }
 
     fn read_api(&mut self, site: &Site, observer: &impl Observer, master: &Machine) -> Result<(), Finding> {
@@ -148,7 +155,8 @@ impl Live {
             .map(|object| object.path)
             .collect();
         let policies = "/apis/networking.k8s.io/v1/networkpolicies?limit=1".to_owned();
-        let calls = paths.iter().chain([&policies]).map(|path| api.get(path)).collect();
+        let pods = format!("/api/v1/namespaces/{}/pods?labelSelector=upshift/service", paths::NAMESPACE);
+        let calls = paths.iter().chain([&pods, &policies]).map(|path| api.get(path)).collect();
         let mut objects = observer.call(&master.host.name, calls)?;
         if objects.iter().all(|reply| reply.status == 0) {
             return Ok(());
@@ -159,6 +167,16 @@ impl Live {
             self.api_answers = objects.iter().all(|reply| reply.is_success() || reply.status == 404);
             self.has_network_policies =
                 objects.pop().is_some_and(|reply| reply.json()["items"][0].is_object());
+            let pods = objects.pop().unwrap_or_default().json();
+            let placed = |pod: &Value| {
+                let (service, node) =
+                    (&pod["metadata"]["labels"]["upshift/service"], &pod["spec"]["nodeName"]);
+                Some((
+                    service.as_str()?.to_owned(),
+                    node.as_str().filter(|node| nodes.contains_key(*node))?.to_owned(),
+                ))
+            };
+            self.service_pods = pods["items"].as_array().into_iter().flatten().filter_map(placed).collect();
             self.objects = paths.into_iter().zip(objects.iter().map(HttpReply::json)).collect();
             (self.nodes, self.node_records) = (nodes, records);
         }
@@ -173,6 +191,29 @@ impl Live {
     pub(crate) fn host_of(&self, node: &str) -> Option<String> {
         let text = self.node_records.get(node)?["data"][NodeRecord::KEY].as_str()?;
         Some(serde_json::from_str::<NodeRecord>(text).ok()?.host)
+    }
+
+    /// The nodes that the inventory has no host for, unless they are being removed.
+    pub(crate) fn unlisted_nodes(&self, site: &Site) -> Vec<&str> {
+        let surveyed: BTreeSet<_> =
+            site.machines.iter().chain(&site.leaving).map(|machine| &machine.name).collect();
+        let listed: BTreeSet<_> = site.cluster.hosts.iter().map(|host| &host.name).collect();
+        let is_known = |node: &String| {
+            surveyed.contains(node)
+                || site.intent.removes(node)
+                || self.host_of(node).is_some_and(|host| listed.contains(&host) || site.intent.removes(&host))
+        };
+        self.nodes.keys().filter(|node| !is_known(node)).map(String::as_str).collect()
+    }
+
+    /// Whether the cluster has this object, and upshift made it.
+    pub(crate) fn has_own(&self, object: &addons::Object) -> bool {
+        self.objects.get(&object.path).is_some_and(addons::is_managed)
+    }
+
+    /// Whether etcd takes no writes. Any other alarm than that of a full database makes it unhealthy.
+    pub(crate) fn is_full(&self) -> bool {
+        !self.alarms.is_empty()
     }
 
     pub(crate) fn is_ready(&self, node: &str) -> bool {

@@ -3,9 +3,10 @@
 pub(crate) mod instances;
 mod live;
 
+pub use live::Live;
 #[cfg(test)]
 pub(crate) use live::Observer;
-pub use live::{Live, Member};
+pub use upshift_protocol::etcd::Member;
 
 use crate::backup::Backup;
 use crate::link::Fleet;
@@ -112,8 +113,13 @@ impl Survey {
 
 impl Surveyed {
     pub(crate) fn read(host: &str, facts: Facts, authority: Option<Secret>) -> Result<Self, Finding> {
-        let record = facts.installed.record.as_ref().map(|text| record::parse(host, paths::RECORD, text));
-        let authority = authority.map(|text| record::parse(host, paths::AUTHORITY, text.expose()));
+        let record = facts
+            .installed
+            .record
+            .as_ref()
+            .map(|text| record::parse(host, paths::RECORD, text, record::FORMAT));
+        let authority = authority
+            .map(|text| record::parse(host, paths::AUTHORITY, text.expose(), paths::AUTHORITY_FORMAT));
         Ok(Self { record: record.transpose()?, authority: authority.transpose()?, facts, instance: None })
     }
 

@@ -5,6 +5,7 @@ pub mod restart;
 pub mod uninstall;
 pub mod upgrade;
 
+use crate::components::etcd::space;
 use crate::intent::Intent;
 use crate::plan::Planner;
 use crate::site::{ETCD_PEER_PORT, Machine, Site};
@@ -84,10 +85,15 @@ pub fn spent_budgets(listing: &Value) -> Vec<String> {
 
 /// What stands in the way of the site's intent, beyond the guards of every run.
 pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> Vec<Finding> {
-    if !site.intent.drains() {
+    let defragments = matches!(site.intent, Intent::Defragment);
+    if !site.intent.drains() && !defragments {
         return upgrade::unfinished(site);
     } else if !site.survey.is_founded() {
         return vec![crate::status::not_installed()];
+    } else if defragments {
+        return Vec::from_iter(space::refusals(site, live));
+    } else if live.is_full() && upgrade::unfinished(site).iter().all(|finding| !finding.is_error()) {
+        return vec![space::full(site)];
     }
     let mut findings = match &site.intent {
         Intent::Upgrade => upgrade::refusals(site, live, limit),

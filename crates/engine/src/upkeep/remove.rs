@@ -8,7 +8,8 @@ use crate::site::{ETCD_PEER_PORT, Machine, Site};
 use crate::survey::{Live, Member};
 use std::collections::BTreeSet;
 use upshift_findings::Finding;
-use upshift_protocol::{Identity, Service};
+use upshift_protocol::certificates::Grants;
+use upshift_protocol::etcd::member_at;
 
 /// What the cluster knows of a host that is to go.
 struct Leaver<'a> {
@@ -118,7 +119,7 @@ fn leave_etcd(planner: &mut Planner, leaver: &Leaver, member: &Member, voters: &
     let staying = etcd::voters(planner);
     let heir = staying.first().and_then(|machine| etcd::member_of(planner.live, machine));
     if let Some(heir) = heir.filter(|_| leaver.machine.is_some()) {
-        let leaver = Service { identity: Identity::EtcdClient, servers: vec![member.client_url()] };
+        let leaver = member_at(member.client_url());
         step.then(Task::Reach(
             Goal::Leadership(Leadership { leaver, heir: heir.id.clone() }),
             Wait::new("another member to lead"),
@@ -133,13 +134,19 @@ fn leave_etcd(planner: &mut Planner, leaver: &Leaver, member: &Member, voters: &
 
 /// Every node follows the Node objects, so this also takes the host out of the pod network.
 fn forget(planner: &mut Planner, leaver: &Leaver) {
-    let Some(node) = leaver.node else { return };
+    let name = leaver
+        .machine
+        .map(|machine| machine.name.as_str())
+        .or(leaver.member.map(|member| member.name.as_str()));
+    let has_grants = |name: &&str| planner.live.node_records.contains_key(&Grants::object_of(name));
+    let Some(node) = leaver.node.or(name.filter(has_grants)) else { return };
     let mut step = planner.desire_in_cluster(
         Phase::Removal,
         "forget",
         &format!("Take {} out of the cluster", leaver.name),
     );
-    step.unless(false, format!("delete the node {node}; its pods are started elsewhere"));
+    step.unless(leaver.node.is_none(), format!("delete the node {node}; its pods are started elsewhere"));
+    step.unless(false, "stop renewing its certificates");
     let api = planner.site.api(step.machine);
     for path in node::object_paths(node) {
         step.then(Task::Call(vec![api.delete(path)], Wait::new("the API")));
@@ -185,9 +192,12 @@ fn of_leaver(site: &Site, live: &Live, leaver: &Leaver) -> Option<Finding> {
             || (leaver.member.is_some() && leaver.member == etcd::member_of(live, machine))
     });
     let endpoint = &site.endpoint;
+    let shared_address = site.cluster.api.virtual_address;
+    let is_last_balancer = listed.is_some_and(|host| host.balancer) && site.balancers().next().is_none();
     let is_endpoint = name == endpoint
+        || (shared_address.is_some() && is_last_balancer && leaver.machine.is_some())
         || site.survey.hosts.get(name).is_some_and(|host| {
-            let owns = |address: &std::net::IpAddr| matches!(address, std::net::IpAddr::V4(own) if host.facts.network.find(*own).is_some());
+            let owns = |address: &std::net::IpAddr| matches!(address, std::net::IpAddr::V4(own) if Some(*own) != shared_address && host.facts.network.find(*own).is_some());
             let resolved = host.facts.network.resolved.get(endpoint).filter(|addresses| !addresses.is_empty());
             endpoint.parse().is_ok_and(|address| owns(&address)) || resolved.is_some_and(|addresses| addresses.iter().all(owns))
         });
@@ -204,7 +214,7 @@ fn of_leaver(site: &Site, live: &Live, leaver: &Leaver) -> Option<Finding> {
         )
         .fix("`upshift status` lists the hosts and etcd's members")
     } else if is_endpoint {
-        Finding::error("removal-unsafe", format!("nodes reach the API at {endpoint}, which is this host"))
+        Finding::error("removal-unsafe", format!("the API is reached at {endpoint}, which is this host"))
             .at(site.cluster.source_of("openshift_master_cluster_hostname"))
             .fix("move that name or address to another balancer, run `upshift apply`, and then remove the host")
     } else if leaver.machine.is_some_and(storage::is_needed_server) {
@@ -230,18 +240,16 @@ fn of_leaver(site: &Site, live: &Live, leaver: &Leaver) -> Option<Finding> {
 pub fn strays(site: &Site, live: &Live) -> Option<Finding> {
     let surveyed: BTreeSet<_> =
         site.machines.iter().chain(&site.leaving).map(|machine| &machine.name).collect();
-    let listed: BTreeSet<_> = site.cluster.hosts.iter().map(|host| &host.name).collect();
-    let nodes = live.nodes.keys().filter(|node| {
-        !surveyed.contains(node)
-            && !live.host_of(node).is_some_and(|host| listed.contains(&host) || site.intent.removes(&host))
-    });
     let all_answer = site.cluster.etcd_hosts().all(|host| site.survey.hosts.contains_key(&host.name));
     let members = live.members.iter().flatten().map(|member| &member.name);
     let members = members.filter(|name| {
         all_answer && !name.is_empty() && !surveyed.contains(name) && !live.nodes.contains_key(*name)
     });
-    let strays: Vec<_> =
-        nodes.chain(members).filter(|name| !site.intent.removes(name)).map(String::as_str).collect();
+    let strays: Vec<_> = live
+        .unlisted_nodes(site)
+        .into_iter()
+        .chain(members.map(String::as_str).filter(|name| !site.intent.removes(name)))
+        .collect();
     let message = format!(
         "the cluster has hosts that the inventory does not list, which are left alone: {}",
         strays.join(", ")

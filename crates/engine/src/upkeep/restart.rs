@@ -32,7 +32,9 @@ fn restart<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, reboot: bool
     step.unless(false, if reboot { "reboot" } else { "restart the cluster's services" });
     let is_sole = (host.master && site.masters().count() < 2)
         || (host.etcd && site.etcd_hosts().count() < 3)
-        || (host.balancer && reboot);
+        || (host.balancer
+            && reboot
+            && (site.cluster.api.virtual_address.is_none() || site.balancers().count() < 2));
     step.unless(!is_sole, "the API is down meanwhile, since no other host can stand in for it");
     step.unless(!(host.nfs && reboot), "pods that use NFS wait meanwhile");
     only_while_others_serve(planner, &mut step);

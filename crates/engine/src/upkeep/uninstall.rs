@@ -1,13 +1,16 @@
 //! Takes upshift's work off hosts. Each host's own ledger says what that is.
 
-use crate::components::{applications, etcd, storage};
-use crate::plan::{Desired, Phase, Planner};
+use crate::components::{applications, etcd, node, storage};
+use crate::harms;
+use crate::plan::{Desired, Phase, Plan, Planner};
 use crate::site::{ETCD_DATA, Machine, Site};
 use crate::survey::Live;
 use std::collections::BTreeSet;
 use upshift_cluster::Host;
 use upshift_findings::Finding;
-use upshift_protocol::{Change, paths};
+use upshift_protocol::{Change, paths, snapshot};
+
+const PART: &str = "uninstall";
 
 /// The masters go after the others, so that a run that is cut short leaves a cluster its keys. Only an NFS
 /// server outlasts them, since a client whose server has gone hangs as it lets go.
@@ -27,20 +30,54 @@ pub fn plan(planner: &mut Planner) {
 }
 
 pub fn wipe<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
-    let mut step = planner.desire(machine, Phase::Removal, "uninstall", "Uninstall");
+    let mut step = planner.desire(machine, Phase::Removal, PART, "Uninstall");
     if machine.has(paths::STATE) {
         step.unless(false, "remove upshift's programs, services, files, packages and firewall rules");
-        step.unless(machine.host.node.is_none(), "ERASE its containers, images and emptyDir volumes");
-        step.unless(!(machine.host.etcd && machine.has(ETCD_DATA)), "ERASE its etcd data");
-        step.unless(!machine.host.master, "ERASE its copy of the cluster's CAs and keys");
-        step.unless(!applications::images_go_with_host(planner.site, machine), "ERASE the registry's images");
-        step.unless(
-            !machine.host.serves_storage(),
-            "stop serving its storage, and leave the data on its disks",
+        step.harms(machine.host.node.is_some(), "ERASE its containers, images and emptyDir volumes");
+        step.harms(
+            machine.host.etcd && machine.has(ETCD_DATA),
+            "ERASE its etcd data, and any that was set aside",
         );
+        step.harms(machine.host.master, "ERASE its copy of the cluster's CAs and keys");
+        step.harms(applications::images_go_with_host(planner.site, machine), "ERASE the registry's images");
+        step.harms(machine.host.serves_storage(), "END its storage service");
+        kept(planner.site, machine).iter().for_each(|what| step.unless(false, format!("leave {what}")));
         step.act(Change::Uninstall);
     }
     step
+}
+
+/// The cluster's data that outlives a wipe.
+fn kept(site: &Site, machine: &Machine) -> Vec<String> {
+    let (cluster, host) = (site.cluster, machine.host);
+    let has_images = applications::registry::holds_images(site, machine)
+        && !applications::images_go_with_host(site, machine);
+    let has_snapshots = !machine.facts.installed.snapshots.is_empty();
+    let places = [
+        has_snapshots.then(|| format!("etcd's snapshots, each a whole database, in {}", snapshot::ROOT)),
+        applications::registry::host_path(cluster)
+            .filter(|_| has_images)
+            .map(|path| format!("the registry's images in {path}")),
+        cluster
+            .storage
+            .nfs
+            .as_ref()
+            .filter(|_| host.nfs)
+            .map(|nfs| format!("the NFS volumes in {}", nfs.directory)),
+        host.bricks.as_ref().map(|_| "the volumes on its GlusterFS disks".to_owned()),
+    ];
+    places.into_iter().flatten().collect()
+}
+
+/// What the hosts that a plan wipes still hold afterwards, each with its host.
+pub fn left_behind<'s>(site: &'s Site, plan: &Plan) -> Vec<(&'s str, String)> {
+    let wiped: BTreeSet<_> =
+        plan.steps.iter().filter(|step| step.part == PART).map(|step| &step.host).collect();
+    let machines =
+        site.machines.iter().chain(&site.leaving).filter(|machine| wiped.contains(&machine.host.name));
+    machines
+        .flat_map(|machine| kept(site, machine).into_iter().map(|what| (machine.host.name.as_str(), what)))
+        .collect()
 }
 
 pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> Vec<Finding> {
@@ -58,17 +95,60 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
             finding.on_all(holders().map(|(name, _)| name)).fix("choose one cluster's hosts with --limit"),
         ];
     }
-    let a_master_stays = site.masters().any(|master| !chosen(&master.host.name));
-    let serves = |machine: &&Machine| {
-        let is_member = live.nodes.contains_key(&machine.name)
-            || etcd::member_of(live, machine).is_some()
-            || storage::is_needed_server(machine);
-        a_master_stays && chosen(&machine.host.name) && machine.record.is_some() && is_member
+    let is_of_it = |name: &String| {
+        site.survey.hosts.get(name).is_none_or(|host| host.cluster_ids().any(|id| ids.contains(id)))
     };
-    let refusal = |machine: &Machine| {
-        Finding::error("host-in-service", "the host is part of a cluster that is to go on without it")
-            .on(&machine.host.name)
-            .fix("use `upshift remove`, which drains it and takes it out of etcd first")
+    let going =
+        || site.machines.iter().filter(|machine| chosen(&machine.host.name) && machine.record.is_some());
+    let left_out = site.cluster.hosts.iter().filter(|host| !chosen(&host.name) && is_of_it(&host.name));
+    let left_out_master = left_out.clone().any(|host| host.master);
+    if left_out_master || has_unlisted_control_plane(site, live) {
+        let refusal = |machine: &Machine| {
+            Finding::error("host-in-service", "the host is part of a cluster that is to go on without it")
+                .on(&machine.host.name)
+                .fix("use `upshift remove`, which drains it and takes it out of etcd first; to end the cluster, list all of its hosts and give no --limit")
+        };
+        return going().filter(|machine| may_serve(live, machine)).map(refusal).collect();
+    }
+    let is_installed = |host: &&Host| site.survey.hosts.contains_key(&host.name);
+    let is_going = |node: &str| {
+        going().any(|machine| machine.name == node)
+            || (limit.is_none() && !live.unlisted_nodes(site).contains(&node))
     };
-    site.machines.iter().filter(serves).map(refusal).collect()
+    let nodes = live.nodes.keys().map(String::as_str).filter(|node| live.is_ready(node) && !is_going(node));
+    let stranded =
+        BTreeSet::from_iter(nodes.chain(left_out.filter(is_installed).map(|host| host.name.as_str())));
+    let ends_cluster = going().any(|machine| machine.host.master);
+    Vec::from_iter((ends_cluster && !stranded.is_empty()).then(|| {
+        let finding = Finding::error(
+            "hosts-stranded",
+            "this would erase the cluster, and leave these hosts of it running",
+        );
+        harms::unless_accepted(
+            site,
+            finding.on_all(stranded).fix("list all of its hosts, and give no --limit"),
+        )
+    }))
+}
+
+fn has_unlisted_control_plane(site: &Site, live: &Live) -> bool {
+    let is_master = |name: &&str| !live.nodes[*name]["metadata"]["labels"][node::CONTROL_PLANE].is_null();
+    let is_listed = |(name, address): (&String, _)| {
+        site.cluster.hosts.iter().any(|host| host.name == *name)
+            || site.machines.iter().any(|machine| machine.etcd_address == address)
+    };
+    let mut members = site.survey.settings().flat_map(|settings| &settings.etcd_hosts);
+    // Masters' records are believed only where etcd itself cannot be asked.
+    live.unlisted_nodes(site).iter().any(is_master)
+        || (live.members.is_none() && members.any(|(name, address)| !is_listed((name, *address))))
+}
+
+/// A cluster that does not answer cannot say that it has done with a host.
+fn may_serve(live: &Live, machine: &Machine) -> bool {
+    let host = machine.host;
+    host.balancer
+        || host.nfs
+        || storage::is_needed_server(machine)
+        || (host.node.is_some() && (!live.api_answers || live.nodes.contains_key(&machine.name)))
+        || (host.etcd && (live.members.is_none() || etcd::member_of(live, machine).is_some()))
 }

@@ -1,4 +1,4 @@
-//! `upshift etcd`: backs a cluster up, and brings it back.
+//! `upshift etcd`: backs a cluster up, brings it back, and shrinks its database.
 
 use super::apply::how_to_connect;
 use crate::change::{ChangeArgs, holder};
@@ -27,6 +27,8 @@ enum Action {
     Backup(BackupArgs),
     /// Bring the cluster back to a backup, on its old hosts or on new ones
     Restore(RestoreArgs),
+    /// Give back the unused space of each member in turn, and lift the alarm of a full database
+    Defrag(ChangeArgs),
 }
 
 #[derive(clap::Args)]
@@ -74,6 +76,14 @@ impl Args {
         match self.action {
             Action::Backup(args) => args.run(),
             Action::Restore(args) => args.run(output),
+            Action::Defrag(change) => {
+                let mut loaded = change.load()?;
+                let members = loaded.cluster.etcd_hosts().map(|host| host.name.clone()).collect();
+                loaded.limit.get_or_insert(members);
+                change.carry_out(&["etcd", "defrag"], loaded, Intent::Defragment, output, |_, _| {
+                    Ok("etcd is defragmented. `upshift status` shows its size.".to_owned())
+                })
+            }
         }
     }
 }
@@ -92,7 +102,7 @@ impl BackupArgs {
         let failed =
             |finding| Report::new(Exit::Failed, merge([finding].into_iter().chain(hosts.failures.clone())));
         let site = hosts.site();
-        let source = Source::choose(&site, &hosts.fleet, self.snapshot.as_deref()).map_err(failed)?;
+        let mut source = Source::choose(&site, &hosts.fleet, self.snapshot.as_deref()).map_err(failed)?;
         let bytes = (!self.dry_run).then(|| source.save(&hosts.fleet, draft)).transpose().map_err(failed)?;
 
         let (file, manifest) = (self.file.display(), &source.manifest);

@@ -68,7 +68,7 @@ pub enum Command {
     Kubeconfig(kubeconfig::Args),
     /// Check and replace certificates
     Certs(certs::Args),
-    /// Back the cluster up, and restore it
+    /// Back the cluster up, restore it, and defragment etcd
     Etcd(etcd::Args),
     /// Log in with a password, and print a kubeconfig that does so again when needed
     Login(login::Args),

@@ -4,6 +4,7 @@ use crate::change::ChangeArgs;
 use crate::cluster_args::Loaded;
 use crate::report::Outcome;
 use crate::show::Output;
+use crate::show::plan::left_behind;
 use std::collections::BTreeSet;
 use upshift_engine::Intent;
 
@@ -31,10 +32,11 @@ pub fn remove(change: &ChangeArgs, mut loaded: Loaded, hosts: BTreeSet<String>, 
         .cloned()
         .collect();
     let words: Vec<_> = ["remove"].into_iter().chain(hosts.iter().map(String::as_str)).collect();
-    change.carry_out(&words, loaded, Intent::Remove(hosts.clone()), output, |_, _| {
-        Ok(match listed.join(", ").as_str() {
+    change.carry_out(&words, loaded, Intent::Remove(hosts.clone()), output, |site, plan| {
+        let advice = match listed.join(", ").as_str() {
             "" => "Removed.".to_owned(),
             names => format!("Removed. Take {names} out of the inventory, unless the next `apply` is to install there afresh."),
-        })
+        };
+        Ok(advice + &left_behind(site, plan))
     })
 }

@@ -3,6 +3,7 @@
 use crate::change::ChangeArgs;
 use crate::report::Outcome;
 use crate::show::Output;
+use crate::show::plan::left_behind;
 use upshift_engine::Intent;
 
 #[derive(clap::Args)]
@@ -13,8 +14,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, output: &Output) -> Outcome {
-        self.change.carry_out(&["uninstall"], self.change.load()?, Intent::Uninstall, output, |_, _| {
-            Ok("Nothing of upshift's is left on the hosts.".to_owned())
+        self.change.carry_out(&["uninstall"], self.change.load()?, Intent::Uninstall, output, |site, plan| {
+            Ok(match left_behind(site, plan).as_str() {
+                "" => "Nothing of upshift's is left on the hosts, but for logs.".to_owned(),
+                kept => format!("upshift is uninstalled.{kept}"),
+            })
         })
     }
 }

@@ -4,7 +4,7 @@ use super::findings::{harmless, hosts};
 use super::{Output, counted};
 use crate::report::{Exit, Report};
 use std::collections::BTreeMap;
-use upshift_engine::{Phase, Plan, Step};
+use upshift_engine::{Phase, Plan, Site, Step};
 use upshift_findings::Finding;
 
 /// Past this many, a step's reasons are counted unless `-v` is given.
@@ -31,6 +31,11 @@ pub fn render(plan: &Plan, in_full: bool) -> String {
     }
     let (mut text, mut heading) =
         (plan.heading.map(|stage| format!("{stage}\n\n")).unwrap_or_default(), None);
+    let harms =
+        plan.steps.iter().flat_map(|step| step.harms.iter().map(|harm| (step.host.as_str(), harm.clone())));
+    if let harms @ [_, ..] = &by_host(harms)[..] {
+        text += &format!("What this ends or erases\n{}\n", harms.concat());
+    }
     for ((phase, _, title, at_once, reasons), steps) in folded {
         let names: Vec<_> = steps.iter().map(|step| step.host.clone()).collect();
         if heading.replace(phase) != Some(phase) {
@@ -64,6 +69,24 @@ pub fn render(plan: &Plan, in_full: bool) -> String {
         format!("to cluster {}", harmless(&plan.cluster_id))
     };
     format!("{text}\n{} {cluster}.", counted(plan.changes(), "change"))
+}
+
+/// A line for each different text, with every one of its hosts.
+fn by_host<'h>(texts: impl IntoIterator<Item = (&'h str, String)>) -> Vec<String> {
+    let mut folded = BTreeMap::<_, Vec<_>>::new();
+    texts.into_iter().for_each(|(host, text)| folded.entry(text).or_default().push(host));
+    folded
+        .iter()
+        .map(|(text, names)| format!("  {}\n", harmless(&format!("{text}: {}", names.join(", ")))))
+        .collect()
+}
+
+/// The data that the wiped hosts still hold, as lines to go after a sentence.
+pub fn left_behind(site: &Site, plan: &Plan) -> String {
+    match by_host(upshift_engine::left_behind(site, plan)).concat().trim_end() {
+        "" => String::new(),
+        kept => format!("\nKept, until you delete it:\n{kept}"),
+    }
 }
 
 fn differences(steps: &[&Step], in_full: bool) -> String {

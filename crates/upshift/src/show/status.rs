@@ -39,6 +39,16 @@ pub fn render(status: &Status) -> String {
     } else {
         format!("members {}", Vec::from_iter(members).join(", "))
     };
+    let largest = status.etcd.iter().filter_map(|member| member.bytes.zip(member.bytes_in_use)).max();
+    let database = largest.map(|(bytes, in_use)| {
+        let alarms = match Vec::from_iter(status.etcd_alarms.iter().cloned()).join(", ").as_str() {
+            "" => "no alarm".to_owned(),
+            alarms => format!("ALARM {alarms}"),
+        };
+        let [bytes, in_use, quota] =
+            [bytes, in_use, status.etcd_quota_bytes].map(|bytes| bytes.div_ceil(1 << 20));
+        format!("{bytes} MiB of a quota of {quota} MiB, with {in_use} MiB in use; {alarms}")
+    });
     let expiry = status.first_expiry.as_ref().map(|first| {
         format!("the first to expire has {} days left: {} on {}", first.days_left, first.path, first.host)
     });
@@ -58,6 +68,7 @@ pub fn render(status: &Status) -> String {
         ),
         ("API servers", healthy("kube-apiserver")),
         ("etcd", format!("{}; {members}", healthy("etcd"))),
+        ("Database", or_dash(&database)),
         ("Snapshots", snapshots),
         ("Pod network", status.pod_network.clone()),
         ("DNS", format!("{} ready", super::counted(status.dns_ready as usize, "pod"))),

@@ -9,24 +9,22 @@ use std::process::Stdio;
 const HA: &str = "[lb]\nlb\n[masters]\nm[1:3]\n[nodes]\nm[1:3]\nn1\n";
 
 fn check(lab: &TestLab, flags: &[&str]) -> Ran {
-    lab.upshift(&[&["certs", "check", "-i", lab.inventory()], flags].concat())
+    lab.on_cluster("certs check", flags)
 }
 
 fn change(lab: &TestLab, action: &str, flags: &[&str]) -> Ran {
-    lab.upshift(
-        &[&["certs", action, "--yes", "--log-file", "certs.log", "-i", lab.inventory()], flags].concat(),
-    )
+    lab.change(&format!("certs {action}"), flags)
 }
 
 /// By host and path.
-fn serials(lab: &TestLab, kinds: &[&str]) -> BTreeMap<String, String> {
+pub fn serials(lab: &TestLab, kinds: &[&str]) -> BTreeMap<String, String> {
     let listing = check(lab, &[]).json["certificates"].take();
     let wanted =
         listing.as_array().unwrap().iter().filter(|held| kinds.iter().any(|kind| held["kind"] == *kind));
     wanted.map(|held| (format!("{} {}", held["host"], held["path"]), held["serial"].to_string())).collect()
 }
 
-fn all_differ(before: &BTreeMap<String, String>, after: &BTreeMap<String, String>) -> bool {
+pub fn all_differ(before: &BTreeMap<String, String>, after: &BTreeMap<String, String>) -> bool {
     !before.is_empty() && before.iter().all(|(file, serial)| after[file] != *serial)
 }
 
@@ -166,4 +164,71 @@ fn a_ca_that_has_expired_is_replaced_by_the_sites_own() {
     check(&lab, &[]).exits(0);
     assert_eq!(lab.ready_nodes(), ["m1"]);
     lab.assert_second_apply_is_idle(&["m1"], &["-e", &lasting]);
+}
+
+#[test]
+#[ignore = "slow: scripts/test slow"]
+fn certificates_that_last_minutes_are_renewed_through_three_lifetimes_with_nobody_there() {
+    let lab = TestLab::from_text(
+        "[lb]\nlb\n[masters]\nm[1:2]\n[etcd]\nm[1:2]\ne1\n[nodes]\nm[1:2]\nn1 openshift_node_group_name=node-config-infra\n\
+        [all:vars]\nupshift_cert_expire_minutes=4\n",
+    );
+    lab.apply(&[]).exits(0);
+    let writer = Writer::start(&lab, "unattended");
+    for _ in 0..3 {
+        let before = serials(&lab, &["issued"]);
+        std::thread::sleep(std::time::Duration::from_secs(240));
+        assert!(all_differ(&before, &serials(&lab, &["issued"])));
+        assert!(!check(&lab, &[]).finding_ids().contains(&"certificate-expired"));
+    }
+    writer.assert_unbroken("three lifetimes");
+    eventually("every part is healthy", || lab.on_cluster("status", &[]).code == 0);
+    for host in ["m1", "m2", "e1", "n1"] {
+        assert_eq!(
+            lab.exec(host, "journalctl -o cat -u upshift-upkeep | grep 'going ahead' || true").ok(),
+            "",
+            "on {host}"
+        );
+    }
+    assert_eq!(
+        lab.exec("e1", "find /etc/kubernetes /var/lib/upshift -name '*ca.key' -o -name authority.json").ok(),
+        ""
+    );
+}
+
+#[test]
+#[ignore = "slow: scripts/test slow"]
+fn new_keys_end_old_tokens_and_leave_secrets_and_old_backups_readable() {
+    let lab = TestLab::from_text(&HA.replace("n1", "n1 openshift_node_group_name=node-config-infra"));
+    lab.apply(&[]).exits(0);
+    lab.fetch_ca("m1");
+    lab.run(
+        "kubectl create secret generic canary --from-literal=key=canary; kubectl create token default >stolen
+        echo '{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token,
+            metadata: {name: lasting, annotations: {kubernetes.io/service-account.name: default}}}' | sed '1i ---' | kubectl create -f -",
+    )
+    .ok();
+    lab.on_cluster("etcd backup before.bak", &[]).exits(0);
+    let server = lab.kubectl(&["config", "view", "-ojsonpath={.clusters[0].cluster.server}"]).ok();
+    let answer_to = |token: &str| {
+        let call = format!("curl -s --cacert ca.crt -o /dev/null -w '%{{http_code}}' -H @- {server}/api");
+        lab.run(&format!("echo \"Authorization: Bearer $({token})\" | {call}")).ok()
+    };
+    let lasting = "kubectl get secret lasting -o go-template='{{.data.token|base64decode}}'";
+
+    let writer = Writer::start(&lab, "before");
+    change(&lab, "rotate-keys", &["--keep-old"]).exits(0);
+    writer.assert_unbroken("certs rotate-keys --keep-old");
+    assert_eq!(answer_to("cat stolen"), "200");
+    let writer = Writer::start(&lab, "after");
+    change(&lab, "rotate-keys", &[]).exits(0);
+    writer.assert_unbroken("the rest of certs rotate-keys");
+    assert_eq!([answer_to("cat stolen"), answer_to(lasting)], ["401", "200"]);
+    assert!(!lab.exec("m2", "cat /etc/kubernetes/apiserver/encryption.json").ok().contains("key1"));
+    assert_eq!(lab.get("secret canary")["data"]["key"], "Y2FuYXJ5");
+    lab.publish("n1");
+    lab.assert_second_apply_is_idle(&["m1", "n1"], &[]);
+
+    lab.change("etcd restore before.bak", &[]).exits(0);
+    assert_eq!(lab.get("secret canary")["data"]["key"], "Y2FuYXJ5");
 }

@@ -40,9 +40,9 @@ impl Ran {
 }
 
 impl TestLab {
-    /// An upshift command on the lab's inventory.
+    /// An upshift command, of one word or several, on the lab's inventory.
     pub fn on_cluster(&self, command: &str, flags: &[&str]) -> Ran {
-        self.upshift(&[&[command, "-i", self.inventory()], flags].concat())
+        self.upshift(&[&Vec::from_iter(command.split(' '))[..], &["-i", self.inventory()], flags].concat())
     }
 
     /// A command that changes the cluster, confirmed.

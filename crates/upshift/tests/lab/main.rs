@@ -2,8 +2,10 @@
 
 mod applications;
 mod backups;
+mod balancers;
 mod certificates;
 mod clouds;
+mod etcd;
 mod failures;
 mod founding;
 mod harness;
@@ -16,6 +18,7 @@ mod samples;
 mod security;
 mod shapes;
 mod sites;
+mod slips;
 mod soak;
 mod stock;
 mod upkeep;

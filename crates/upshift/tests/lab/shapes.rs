@@ -80,8 +80,12 @@ fn three_masters_with_three_dedicated_etcd_hosts() {
     assert_eq!(lab.ready_nodes(), ["m1", "m2", "m3"]);
     assert!(!lab.kubectl(&["get", "pods", "-A"]).ok().contains("etcd"));
     assert_eq!(
-        lab.exec("e1", "ps -o user= -C etcd; ls /etc/kubernetes/pki; command -v kubelet || true").ok(),
-        "etcd\netcd"
+        lab.exec(
+            "e1",
+            "ps -o user= -C etcd; find /etc/kubernetes -name '*ca.key'; command -v kubelet || true"
+        )
+        .ok(),
+        "etcd"
     );
     let stranger = lab.run(&format!("curl -sk https://{}:2379/health", lab.address("e1")));
     assert!(stranger.code != 0 && stranger.stdout.is_empty(), "{stranger:?}");

@@ -6,6 +6,7 @@ use crate::components::node::kubelet::PROXY_KUBECONFIG;
 use crate::plan::Next;
 use crate::site::{Machine, Site};
 use serde_json::{Value, json};
+use upshift_protocol::services::API_PROXY_PORT;
 use upshift_protocol::{HttpCall, HttpReply, Service, paths};
 
 const NAME: &str = "kube-proxy";
@@ -32,7 +33,9 @@ fn configuration(site: &Site) -> String {
 
 /// Stands for all that a pod reads as it starts.
 fn revision(site: &Site) -> String {
-    crate::sha256([configuration(site), site.endpoint_url(), site.image(NAME), PATH.to_owned()].concat())
+    crate::sha256(
+        [configuration(site), API_PROXY_PORT.to_string(), site.image(NAME), PATH.to_owned()].concat(),
+    )
 }
 
 pub fn objects(site: &Site) -> Vec<Object> {

@@ -5,7 +5,9 @@ mod dns;
 mod kube_proxy;
 pub mod restart;
 
-pub use access::{ADMINISTRATORS, APPROVERS, KUBELET_CLIENT, NETWORK_READERS};
+pub use access::{
+    ADMINISTRATORS, APPROVERS, CONTROL_PLANE_TURN, KUBELET_CLIENT, NETWORK_READERS, SERVICES_TURN,
+};
 pub use dns::{DEPLOYMENT as DNS_DEPLOYMENT, ready as dns_ready};
 
 pub use kube_proxy::ProxyPod;

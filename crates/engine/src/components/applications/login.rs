@@ -16,10 +16,13 @@ use upshift_findings::Finding;
 use upshift_protocol::login::{DIRECTORY_CA, GROUP, LoginSettings, PORT, REVIEWS, SETTINGS};
 use upshift_protocol::paths::{self, NAMESPACE};
 use upshift_protocol::services::SETTINGS_VERSION;
-use upshift_protocol::{Condition, Identity, Service};
+use upshift_protocol::{Change, Condition, Identity, Service};
 
 pub const NAME: &str = "upshift-login";
 const UNIT: &str = "/etc/systemd/system/upshift-login.service";
+const ISSUERS: &str = "/authentication.json";
+/// How many htpasswd accounts the service has.
+const ACCOUNTS_STAMP: &str = "upshift-login accounts";
 
 pub fn runs_on(site: &Site, machine: &Machine) -> bool {
     machine.host.master && site.cluster.login.takes_passwords()
@@ -37,6 +40,31 @@ pub fn describe(site: &Site) -> String {
     let issuers = login.issuers.iter().map(|issuer| format!("OpenID at {}", issuer.url));
     let all = Vec::from_iter(accounts.into_iter().chain(directory).chain(issuers));
     if all.is_empty() { "none but `upshift kubeconfig`".to_owned() } else { all.join(", ") }
+}
+
+/// The ways of logging in that the masters offer, and that the inventory drops without saying so.
+pub fn ending(site: &Site) -> Vec<&'static str> {
+    let login = &site.cluster.login;
+    let has = |ending: &str| {
+        site.masters()
+            .flat_map(|master| master.facts.installed.files.keys())
+            .any(|path| path.ends_with(ending))
+    };
+    // The last release left no stamp, and its service then stood for any accounts.
+    let has_accounts = |master: &Machine| match master.facts.installed.stamps.get(ACCOUNTS_STAMP) {
+        Some(count) => count != "0",
+        None => login.directory.is_none(),
+    };
+    let has_service = has(UNIT);
+    let ways = [
+        (
+            "the htpasswd accounts",
+            has_service && login.has_htpasswd && login.users.is_empty() && site.masters().any(has_accounts),
+        ),
+        ("passwords", has_service && !login.is_listed),
+        ("OpenID", has(ISSUERS) && !login.is_listed),
+    ];
+    ways.into_iter().filter(|(_, ends)| *ends).map(|(way, _)| way).collect()
 }
 
 pub fn objects(authority: &Authority) -> Vec<Object> {
@@ -101,6 +129,7 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
     for master in site.masters().filter(|master| !wanted && master.facts.installed.files.contains_key(UNIT)) {
         let mut step = planner.desire(master, Phase::Applications, NAME, "Remove the login service");
         step.needs([Need::Everywhere("login api"), Need::Here("kube-apiserver")]);
+        step.harms(true, "END logins with a password");
         systemd::retire_units(&mut step, NAME, &[]);
         for prefix in [SETTINGS, DIRECTORY_CA, &paths::certificate(NAME), &paths::key(NAME)] {
             step.nothing_else_under(prefix);
@@ -119,7 +148,7 @@ fn run<'a>(planner: &mut Planner<'a>, master: &'a Machine<'a>) -> Result<(), Fin
     step.credential(NAME, Signer::Cluster, &Request { usage, ..Request::client("upshift login", None) })?;
     let settings = LoginSettings {
         version: SETTINGS_VERSION,
-        key: planner.authority.derive("login tokens"),
+        key: planner.authority.keys.derive("login tokens"),
         seconds: login.seconds,
         users: login.users.clone(),
         directory: login.directory.clone(),
@@ -135,6 +164,7 @@ fn run<'a>(planner: &mut Planner<'a>, master: &'a Machine<'a>) -> Result<(), Fin
         NAME,
         format!("{unit}\n[Service]\nLoadCredential=settings:{SETTINGS}\nRestrictAddressFamilies=AF_INET6\n"),
     );
+    step.act(Change::Stamp { step: ACCOUNTS_STAMP.to_owned(), fingerprint: login.users.len().to_string() });
     step.until([health()], Wait::new("the login service"));
     planner.add(step);
     Ok(())
@@ -158,7 +188,7 @@ pub fn authenticators(site: &Site, step: &mut Desired, directory: &str) -> Vec<(
         ]);
     }
     if !login.issuers.is_empty() {
-        let path = format!("{directory}/authentication.json");
+        let path = format!("{directory}{ISSUERS}");
         let jwt = Vec::from_iter(login.issuers.iter().map(authenticator));
         let configuration = json!({"apiVersion": "apiserver.config.k8s.io/v1beta1", "kind": "AuthenticationConfiguration", "jwt": jwt});
         step.file(&path, 0o600, format!("{configuration:#}\n"));

@@ -1,11 +1,11 @@
 //! What applications and their owners get: a router, a registry, logins and the operator's manifests.
 
-mod login;
+pub mod login;
 mod manifests;
-mod pod;
+pub mod pod;
 mod refusals;
-mod registry;
-mod router;
+pub mod registry;
+pub mod router;
 
 pub use login::authenticators;
 pub use manifests::plan_cni;
@@ -94,10 +94,10 @@ pub fn keep_objects<'a>(planner: &mut Planner<'a>, mut step: Desired<'a>, wanted
         return addons::converge(planner, step, objects);
     }
     let api = planner.site.api(step.machine);
-    let is_ours = |object: &&Object| planner.live.objects.get(&object.path).is_some_and(addons::is_managed);
+    let is_ours = |object: &&Object| planner.live.has_own(object);
     let mut calls = Vec::new();
     for object in objects.iter().rev().filter(is_ours) {
-        step.unless(false, format!("delete {}", object.path));
+        step.harms(true, format!("DELETE {}", object.path));
         calls.push(api.delete(&object.path));
     }
     step.then(Task::Call(calls, Wait::new("the API")));

@@ -7,6 +7,7 @@ use crate::plan::{Desired, Planner, Wait};
 use crate::site::{Machine, Site};
 use serde_json::{Value, json};
 use upshift_cluster::Node;
+use upshift_protocol::certificates::Reader;
 use upshift_protocol::{Condition, paths};
 
 pub struct ServicePod {
@@ -57,6 +58,7 @@ impl ServicePod {
         for prefix in [directory(self.name), format!("{}/{}/", paths::PKI, self.name)] {
             step.nothing_else_under(&prefix);
         }
+        step.reader = Some(Reader::StaticPod(self.image.to_owned()));
         let placed = is_placed(step.machine, self.name);
         let revision =
             static_pod::place(step, self.name, placed, |revision| self.manifest(site, &reads, revision));

@@ -3,14 +3,13 @@
 use super::{images, login, pod, registry};
 use crate::components::runtime::CNI_TEMPLATE;
 use crate::components::storage;
-use crate::intent::Intent;
 use crate::site::Site;
 use std::collections::BTreeSet;
 use upshift_bundle::ROUTER_IMAGE;
 use upshift_findings::Finding;
 
 pub fn refusals(site: &Site) -> Vec<Finding> {
-    if !matches!(site.intent, Intent::Converge | Intent::Upgrade) {
+    if !site.intent.converges() {
         return Vec::new();
     }
     let others = [foreign_export(site), moved_registry(site), changed_network(site), lost_accounts(site)];

@@ -4,10 +4,10 @@
 use super::keep_objects;
 use super::pod::{self, ServicePod};
 use crate::components::addons::Object;
-use crate::components::proxy;
 use crate::components::storage::mounts;
 use crate::components::systemd::WRITTEN_BY;
-use crate::pki::{Authority, Request, Usage};
+use crate::components::{proof, proxy};
+use crate::pki::{Authority, Keys, Request, Usage};
 use crate::plan::{Desired, Need, Phase, Planner, Signer, Task};
 use crate::site::{FixedService, Machine, Site};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -71,10 +71,13 @@ pub fn is_marked(site: &Site, machine: &Machine) -> bool {
 }
 
 /// It stays where it runs. Failing that, it goes where there are images.
+fn claim(site: &Site, machine: &Machine) -> u8 {
+    2 * u8::from(pod::is_placed(machine, NAME)) + u8::from(holds_images(site, machine))
+}
+
 pub fn runs_on(site: &Site, machine: &Machine) -> bool {
-    let claim =
-        |node: &Machine| 2 * u8::from(pod::is_placed(node, NAME)) + u8::from(holds_images(site, node));
-    pod::is_chosen(site, machine, site.cluster.applications.registry.replicas, |node| node.registry, claim)
+    let replicas = site.cluster.applications.registry.replicas;
+    pod::is_chosen(site, machine, replicas, |node| node.registry, |node| claim(site, node))
 }
 
 pub fn health(site: &Site) -> Condition {
@@ -92,12 +95,21 @@ pub fn describe(site: &Site) -> String {
     format!("{name}, stored in {place}")
 }
 
-fn password(authority: &Authority, port: u16) -> String {
-    authority.derive(&format!("registry {port}")).expose().to_owned()
+fn password(keys: &Keys, port: u16) -> String {
+    keys.derive(&format!("registry {port}")).expose().to_owned()
 }
 
-fn basic_login(authority: &Authority, port: u16) -> String {
-    BASE64_STANDARD.encode(format!("{ACCOUNT}:{}", password(authority, port)))
+/// An account has one password, so while the keys are replaced nodes pull with either of two accounts.
+fn account(keys: &Keys, port: u16) -> String {
+    if port == PULL_PORT && keys.number > 1 {
+        format!("{ACCOUNT}-{}", keys.number)
+    } else {
+        ACCOUNT.to_owned()
+    }
+}
+
+fn basic_login(Authority { keys, .. }: &Authority, port: u16) -> String {
+    BASE64_STANDARD.encode(format!("{}:{}", account(keys, port), password(keys, port)))
 }
 
 pub fn objects(site: &Site, authority: &Authority) -> Vec<Object> {
@@ -112,7 +124,7 @@ pub fn objects(site: &Site, authority: &Authority) -> Vec<Object> {
     let login = json!({
         "type": "kubernetes.io/dockerconfigjson",
         "data": {
-            "username": encoded(ACCOUNT), "password": encoded(&password(authority, PUSH_PORT)),
+            "username": encoded(ACCOUNT), "password": encoded(&password(&authority.keys, PUSH_PORT)),
             ".dockerconfigjson": encoded(&auths.to_string()),
         },
     });
@@ -137,7 +149,10 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
     keep_objects(planner, step, site.cluster.has_registry(), &objects(site, planner.authority));
 
     let (wanted, others): (Vec<_>, Vec<_>) = site.nodes().partition(|machine| runs_on(site, machine));
-    for machine in wanted {
+    // With the API down, nothing says whether a node that this run does not see has the images.
+    let may_have_rival =
+        host_path(site.cluster).is_some() && !planner.live.api_answers && proof::has_passed(site);
+    for machine in wanted.into_iter().filter(|machine| !may_have_rival || claim(site, machine) > 0) {
         let mut step = planner.desire(machine, Phase::Applications, NAME, "Run the registry");
         step.needs([
             Need::Here("service images"),
@@ -156,6 +171,7 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
             "Remove the registry, but not its images",
         );
         step.needs([Need::Everywhere(NAME)]);
+        step.harms(pod::is_placed(machine, NAME), "END the registry on this host");
         pod::nothing_else(&mut step, NAME);
         planner.add(step);
     }
@@ -242,7 +258,10 @@ fn server(planner: &Planner, step: &mut Desired, name: &str, port: u16) -> Value
     let (site, authority, pushes) = (planner.site, planner.authority, port == PUSH_PORT);
     let [settings, accounts] =
         ["yaml", "htpasswd"].map(|ending| format!("{}{name}.{ending}", pod::directory(NAME)));
-    let mut lines = format!("{ACCOUNT}:{}\n", hash(&password(authority, port)));
+    let mut own = Vec::from_iter(authority.accepted_keys().take(if pushes { 1 } else { 2 }));
+    own.sort_by_key(|keys| keys.number);
+    let mut lines: String =
+        own.iter().map(|keys| format!("{}:{}\n", account(keys, port), hash(&password(keys, port)))).collect();
     let users = site.cluster.applications.registry.users.iter().filter(|_| pushes);
     lines.extend(users.map(|(user, hash)| format!("{user}:{}\n", hash.expose())));
     step.file(&accounts, 0o600, lines);
@@ -259,7 +278,7 @@ fn server(planner: &Planner, step: &mut Desired, name: &str, port: u16) -> Value
         "storage": storage,
         "auth": {"htpasswd": {"realm": "upshift", "path": accounts}},
         "http": {
-            "addr": format!(":{port}"), "relativeurls": true, "secret": authority.derive("registry uploads"),
+            "addr": format!(":{port}"), "relativeurls": true, "secret": authority.keys.derive("registry uploads"),
             "tls": {"certificate": paths::certificate(CREDENTIAL), "key": paths::key(CREDENTIAL)},
         },
     });

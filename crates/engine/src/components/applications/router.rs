@@ -66,6 +66,7 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
     for machine in others {
         let mut step = planner.desire(machine, Phase::Applications, "no router", "Remove the router");
         step.needs([Need::Everywhere(NAME)]);
+        step.harms(pod::is_placed(machine, NAME), "END the router on this host");
         pod::nothing_else(&mut step, NAME);
         planner.add(step);
     }

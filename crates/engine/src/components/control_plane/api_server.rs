@@ -1,23 +1,22 @@
 //! The API server, with its secure defaults.
 
-use super::{cluster_ca, host_files};
+use super::{cluster_ca, host_files, names};
 use crate::components::addons::KUBELET_CLIENT;
 use crate::components::static_pod::{self, StaticPod};
-use crate::components::{applications, proxy};
+use crate::components::{applications, etcd, proxy};
 use crate::pki::{Request, Usage};
 use crate::plan::{Desired, Need, Phase, Planner, Signer, Task};
 use crate::record::FOUNDED;
-use crate::site::{FixedService, Machine, Site};
+use crate::site::Machine;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::path::Path;
 use upshift_findings::Finding;
-use upshift_protocol::{Change, Condition, paths};
+use upshift_protocol::paths::{self, FRONT_PROXY_CA};
+use upshift_protocol::{Change, Condition};
 
 const SETTINGS: &str = "/etc/kubernetes/apiserver";
 const FRONT_PROXY_CLIENT: &str = "front-proxy-client";
-pub const FRONT_PROXY_CA: &str = "front-proxy-ca";
 
 type Flag = (&'static str, String);
 
@@ -35,6 +34,7 @@ pub fn desire<'a>(
             .map(|member| Need::On(member, "etcd"))
             .chain(["kubelet", "first images"].map(Need::Here)),
     );
+    step.needs([Need::Everywhere(etcd::space::WRITABLE)]);
     step.first(Task::Change(vec![Change::Stamp { step: FOUNDED.to_owned(), fingerprint: "yes".to_owned() }]));
 
     let mut flags = vec![
@@ -103,45 +103,14 @@ pub fn desire<'a>(
     Ok((step, started))
 }
 
-/// Every name and address under which this master's API may be dialled.
-fn names(site: &Site, master: &Machine) -> BTreeSet<String> {
-    let api = &site.cluster.api;
-    let mut names = vec![
-        site.service_address(FixedService::Api).to_string(),
-        site.endpoint.clone(),
-        site.public_name().to_owned(),
-    ];
-    names.extend(
-        ["localhost", "127.0.0.1", "kubernetes", "kubernetes.default", "kubernetes.default.svc"]
-            .map(str::to_owned),
-    );
-    names.push(format!("kubernetes.default.svc.{}", site.cluster.network.dns_domain));
-    names.extend(api.extra_names.iter().cloned());
-    for machine in site.balancers().chain([master]) {
-        names
-            .extend([&machine.name, &machine.host.name, &machine.host.connection.address].map(String::clone));
-        names.extend(machine.host.public_names.iter().cloned().chain([machine.address.to_string()]));
-    }
-    let legal = |name: &str| {
-        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.*".contains(&byte))
-    };
-    let canonical = |name: String| {
-        name.parse::<IpAddr>()
-            .map(|address| address.to_string())
-            .ok()
-            .or(legal(&name).then(|| name.to_lowercase()))
-    };
-    names.into_iter().filter_map(canonical).collect()
-}
-
 fn credentials(planner: &Planner, step: &mut Desired) -> Result<Vec<Flag>, Finding> {
     let authority = planner.authority;
     let serving = Request {
-        usage: Usage::Server(names(planner.site, step.machine)),
+        usage: Usage::Server(names::of(planner.site, step.machine)),
         ..Request::client("kube-apiserver", None)
     };
     let pairs = [
-        ("apiserver", Signer::Cluster, serving, ["tls-cert-file", "tls-private-key-file"]),
+        (names::CREDENTIAL, Signer::Cluster, serving, ["tls-cert-file", "tls-private-key-file"]),
         (
             "apiserver-kubelet-client",
             Signer::Cluster,
@@ -171,15 +140,17 @@ fn credentials(planner: &Planner, step: &mut Desired) -> Result<Vec<Flag>, Findi
         flags.extend([(certificate_flag, paths::certificate(name)), (key_flag, paths::key(name))]);
     }
     let front_proxy_cas = authority.trusted(Signer::FrontProxy);
+    let public_keys: String =
+        authority.accepted_keys().map(|keys| keys.service_account_public_key.as_str()).collect();
     let files = [
         ("requestheader-client-ca-file", paths::certificate(FRONT_PROXY_CA), 0o644, front_proxy_cas.as_str()),
-        ("service-account-signing-key-file", paths::key("sa"), 0o600, authority.service_account_key.expose()),
         (
-            "service-account-key-file",
-            format!("{}/sa.pub", paths::PKI),
-            0o644,
-            &authority.service_account_public_key,
+            "service-account-signing-key-file",
+            paths::key("sa"),
+            0o600,
+            authority.keys.service_account_key.expose(),
         ),
+        ("service-account-key-file", format!("{}/sa.pub", paths::PKI), 0o644, &public_keys),
     ];
     for (flag, path, mode, content) in files {
         step.file(&path, mode, content);
@@ -204,7 +175,9 @@ fn policies(planner: &Planner, step: &mut Desired) -> Vec<Flag> {
         step.file(&path, 0o600, format!("{content:#}\n"));
         flags.push((flag, path));
     };
-    let keys = json!([{"name": "key1", "secret": planner.authority.encryption_key}]);
+    let keys = planner.authority.encryption_keys();
+    let keys =
+        Vec::from_iter(keys.map(|(number, key)| json!({"name": format!("key{number}"), "secret": key})));
     let encryption = json!({
         "apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration",
         "resources": [{"resources": ["secrets"], "providers": [{"secretbox": {"keys": keys}}]}],

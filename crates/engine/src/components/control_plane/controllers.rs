@@ -1,6 +1,5 @@
 //! The controller manager and the scheduler.
 
-use super::api_server::FRONT_PROXY_CA;
 use super::{cluster_ca, host_files, with_kubeconfig};
 use crate::components::static_pod::{self, StaticPod};
 use crate::pki::{Request, Usage};
@@ -9,7 +8,8 @@ use crate::site::{Machine, Site};
 use serde_json::json;
 use upshift_cluster::Flags;
 use upshift_findings::Finding;
-use upshift_protocol::{Condition, paths};
+use upshift_protocol::Condition;
+use upshift_protocol::paths::{self, FRONT_PROXY_CA};
 
 pub const MANAGER_PORT: u16 = 10257;
 pub const SCHEDULER_PORT: u16 = 10259;
@@ -49,6 +49,7 @@ pub fn manager<'a>(
         ("kube-api-burst", "200".to_owned()),
     ];
     let reads = vec![paths::key("sa")];
+    step.depends_on("keys", planner.authority.keys.number.to_string());
     Controller { name, port: MANAGER_PORT, flags, extra: &cluster.api.controller_flags, reads }
         .finish(step, planner.site)
 }

@@ -2,6 +2,7 @@
 
 mod api_server;
 mod controllers;
+pub mod names;
 
 pub use controllers::{MANAGER_PORT, SCHEDULER_PORT};
 
@@ -132,10 +133,9 @@ fn approver<'a>(planner: &mut Planner<'a>, master: &'a Machine<'a>) -> Result<()
     let settings = ApproverSettings { version: SETTINGS_VERSION, server: planner.site.api_url_for(master) };
     step.file(APPROVER_SETTINGS, 0o644, format!("{:#}\n", json!(settings)));
     step.depends_on("agent", planner.agent_sha256(step.machine));
-    step.service(
-        NAME,
-        systemd::confined_agent("Approves kubelets' certificate requests", "approver", NAME, ""),
-    );
+    step.depends_on("authority", planner.authority.generation.to_string());
+    let unit = systemd::confined_agent("Answers hosts' certificate requests", "approver", NAME, "");
+    step.service(NAME, format!("{unit}\n[Service]\nLoadCredential=authority:{}\n", paths::AUTHORITY));
     planner.add(step);
     Ok(())
 }

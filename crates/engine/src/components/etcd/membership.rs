@@ -5,6 +5,7 @@ use crate::record::EtcdStart;
 use crate::site::{ETCD_DATA, Machine, Site};
 use crate::survey::{Live, Member};
 use serde_json::json;
+use upshift_protocol::etcd::{Status, hand_over};
 use upshift_protocol::{HttpCall, HttpReply, Method, Service};
 
 #[derive(Debug, PartialEq)]
@@ -15,7 +16,7 @@ pub enum Standing {
     Founder,
     /// To be added, or added but yet to start.
     Newcomer,
-    /// A member that has lost its data: it is removed, and added again.
+    /// A member that has lost its data, or cannot use it: it is removed, and added again.
     Lost,
     /// It has no data, and no quorum exists to take it in.
     Stranded,
@@ -43,6 +44,7 @@ pub fn founders(site: &Site) -> String {
 
 pub fn standing(site: &Site, live: &Live, machine: &Machine) -> Standing {
     match (machine.has(ETCD_DATA), live.members.is_some(), member_of(live, machine)) {
+        (true, true, Some(_)) if live.unfit_data.contains(&machine.host.name) => Standing::Lost,
         (true, true, Some(_)) => Standing::Member,
         (true, true, None) => Standing::Expelled,
         (false, true, None) => Standing::Newcomer,
@@ -115,7 +117,7 @@ pub enum Wanted {
 
 impl Membership {
     pub fn read(&self) -> HttpCall {
-        self.etcd.send(Method::Query, Member::LIST, &json!({"linearizable": true}))
+        Member::ask(&self.etcd)
     }
 
     pub fn next(&self, read: &HttpReply) -> Next {
@@ -142,19 +144,13 @@ pub struct Leadership {
 
 impl Leadership {
     pub fn read(&self) -> HttpCall {
-        self.leaver.send(Method::Query, "/v3/maintenance/status", &json!({}))
+        Status::ask(&self.leaver)
     }
 
     pub fn next(&self, read: &HttpReply) -> Next {
-        let status = read.json();
-        if status["leader"].is_null() || status["leader"] != status["header"]["member_id"] {
-            return Next::Done;
+        match Status::read(read).is_some_and(|status| status.leads) {
+            true => Next::Press(vec![hand_over(&self.leaver, &self.heir)], "it still leads".to_owned()),
+            false => Next::Done,
         }
-        let transfer = self.leaver.send(
-            Method::Post,
-            "/v3/maintenance/transfer-leadership",
-            &json!({"targetID": self.heir}),
-        );
-        Next::Press(vec![transfer], "it still leads".to_owned())
     }
 }

@@ -2,6 +2,7 @@
 
 mod membership;
 pub mod snapshot;
+pub mod space;
 
 pub use membership::{Leadership, Membership, Standing, Wanted, founders, member_of, standing, start};
 
@@ -15,20 +16,21 @@ use membership::joiners;
 use serde_json::json;
 use upshift_bundle::Component;
 use upshift_findings::Finding;
-use upshift_protocol::{Change, Condition, HttpCall, Identity, Service, paths};
+use upshift_protocol::etcd::{HEALTH, member_at};
+use upshift_protocol::paths::{self, ETCD_HOME as DATA};
+use upshift_protocol::{Change, Condition, HttpCall};
 
-const DATA: &str = "/var/lib/etcd";
-
-/// Succeeds only through a quorum.
 pub fn health(site: &Site, machine: &Machine) -> HttpCall {
-    site.etcd([machine]).get("/health")
+    site.etcd([machine]).get(HEALTH)
 }
 
 pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
     let (site, live) = (planner.site, planner.live);
     let joiners = joiners(site, live);
     let is_joiner = |machine: &Machine| joiners.iter().any(|joiner| joiner.host.name == machine.host.name);
-    let staying = planner.sick_first(site.etcd_hosts().filter(|machine| !is_joiner(machine)), "etcd");
+    let starts =
+        |machine: &&Machine| !is_joiner(machine) && standing(site, live, machine) != Standing::Stranded;
+    let staying = planner.sick_first(site.etcd_hosts().filter(starts), "etcd");
     let (well, sick): (Vec<_>, Vec<_>) =
         staying.iter().partition(|machine| live.is_healthy(&machine.host.name, "etcd"));
 
@@ -52,6 +54,7 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
         let step = member(planner, machine)?;
         finish(planner, step);
     }
+    space::plan(planner);
     Ok(())
 }
 
@@ -113,10 +116,7 @@ pub fn others_hold_quorum(planner: &Planner, machine: &Machine, removing: bool) 
 
 /// That the members at `urls` are a majority of `voting`.
 pub fn hold_quorum(urls: &[String], voting: usize) -> (Condition, Wait) {
-    let others = urls.iter();
-    let calls: Vec<_> = others
-        .map(|url| Service { identity: Identity::EtcdClient, servers: vec![url.clone()] }.get("/health"))
-        .collect();
+    let calls = Vec::from_iter(urls.iter().map(|url| member_at(url).get(HEALTH)));
     // With one or two voters a restart is an outage whatever the others do, and the plan says so.
     let needed = (voting / 2 + 1).min(calls.len());
     let verdict = Finding::error(
@@ -182,7 +182,8 @@ fn restart_with_api_server(planner: &Planner, step: &mut Desired) {
     let gently = pair.into_iter().filter(works).map(|part| Change::Terminate { program: part.to_owned() });
     step.clear_the_way([Change::run(["systemctl", "stop", "kubelet"])].into_iter().chain(gently));
     static_pod::replace_unaided(step, &pair);
-    if pair.iter().all(works) {
+    // One that starts while etcd is full may not become ready until that is put right.
+    if pair.iter().all(works) && !planner.live.is_full() {
         let [(_, ready), ..] = control_plane::health(planner.site);
         step.until([ready], Wait::new("kube-apiserver to be ready again"));
     }
@@ -211,6 +212,9 @@ fn finish<'a>(planner: &mut Planner<'a>, mut step: Desired<'a>) {
         step.running = false;
         step.doubt("etcd is not healthy");
     }
+    if site.intent.starts_restored_data() {
+        step.then(space::disarm(site, machine));
+    }
     step.until(
         [health(site, machine).succeeds()],
         Wait::new("etcd to have a quorum").watching(site.etcd_hosts()),
@@ -224,6 +228,28 @@ pub fn stop(step: &mut Desired) {
     } else if step.machine.facts.units.contains_key("etcd") {
         step.run(["systemctl", "disable", "--now", "etcd"]);
     }
+}
+
+/// Started with its old flags, a member that has lost its data would come back under its old id.
+pub fn stop_lost(site: &Site, step: &mut Desired) {
+    step.unless(false, "stop the etcd member that has lost its data");
+    let (machine, aside) = (step.machine, aside_path(site.survey.now));
+    if !machine.has(paths::ETCD_DATA) {
+        return stop(step);
+    }
+    step.unless(
+        false,
+        format!("set aside as {aside} the data that it cannot use; the others have all of it"),
+    );
+    stop(step);
+    if machine.host.master {
+        static_pod::replace_unaided(step, &["etcd"]);
+    }
+    step.act(Change::SetEtcdDataAside { aside });
+}
+
+pub fn aside_path(at: time::OffsetDateTime) -> String {
+    format!("{}{}", paths::ETCD_DATA_ASIDE, upshift_protocol::snapshot::timestamp(at))
 }
 
 fn flags(site: &Site, planner: &Planner, machine: &Machine) -> Vec<String> {
@@ -249,6 +275,7 @@ fn flags(site: &Site, planner: &Planner, machine: &Machine) -> Vec<String> {
         ("peer-client-cert-auth", "true".to_owned()),
         ("tls-min-version", "TLS1.2".to_owned()),
         ("snapshot-count", "10000".to_owned()),
+        ("quota-backend-bytes", site.cluster.etcd.quota_bytes.to_string()),
         // The API server's cache relies on these notifications. etcd 3.6 dropped the prefix.
         (
             if site.release().etcd.starts_with("3.5.") {
@@ -259,7 +286,7 @@ fn flags(site: &Site, planner: &Planner, machine: &Machine) -> Vec<String> {
             "5s".to_owned(),
         ),
     ];
-    static_pod::flags(own, &Default::default())
+    static_pod::flags(own, &site.cluster.etcd.flags)
 }
 
 fn static_pod(flags: Vec<String>) -> StaticPod {

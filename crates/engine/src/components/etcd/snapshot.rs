@@ -45,7 +45,7 @@ pub fn plan_timers(planner: &mut Planner) {
 }
 
 fn timer<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
-    let wishes = &planner.site.cluster.snapshots;
+    let wishes = &planner.site.cluster.etcd.snapshots;
     let mut step = planner.desire(machine, Phase::Etcd, "snapshot timer", "Schedule snapshots of etcd");
     step.needs([Need::Here("etcd")]);
     if wishes.every_hours > 0 {

@@ -66,7 +66,7 @@ pub fn health() -> Condition {
 pub fn install<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Result<Desired<'a>, Finding> {
     let mut step = planner.desire(machine, Phase::Runtime, "kubelet", "Install the kubelet");
     let (site, Some(node)) = (planner.site, &machine.host.node) else { return Ok(step) };
-    step.needs(["containerd", "firewall"].map(Need::Here));
+    step.needs(["containerd", "firewall", components::api_proxy::NAME].map(Need::Here));
     step.owns(&["/var/lib/kubelet", "/var/log/pods", "/var/log/containers", "/usr/libexec/kubernetes"]);
     step.programs(Component::Kubelet, "/usr/local/bin");
     step.first(Task::Change(vec![Change::Directory {

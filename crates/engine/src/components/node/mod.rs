@@ -33,8 +33,12 @@ pub fn api_path(name: &str) -> String {
 }
 
 /// All that the API holds of a node. The record is how a dead host is found, so it comes last.
-pub fn object_paths(name: &str) -> [String; 2] {
-    [api_path(name), format!("/api/v1/namespaces/{}/configmaps/{name}", paths::NAMESPACE)]
+pub fn object_paths(name: &str) -> [String; 3] {
+    [
+        super::self_upkeep::grants_path(name),
+        api_path(name),
+        format!("/api/v1/namespaces/{}/configmaps/{name}", paths::NAMESPACE),
+    ]
 }
 
 pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
@@ -55,6 +59,7 @@ fn join<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
         Need::Here("network images"),
         Need::Everywhere("foundations"),
         Need::Everywhere("haproxy"),
+        Need::Everywhere(super::virtual_address::Purpose::Api.part()),
         Need::Everywhere("cni"),
     ]);
     // A kubelet that is restarted with no certificate is slow to start pods, so a master's come first.
@@ -87,7 +92,7 @@ fn join<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
         step.run(["rm", "-f", runtime::CNI_CONFIG]);
         step.run(["systemctl", "restart", "containerd", "kubelet"]);
     }
-    let shape = Shape::new(api.clone(), site, machine, node);
+    let shape = Shape::new(api.clone(), planner, machine, node);
     step.unless(registered.is_some_and(|node| shape.patch(node).is_none()), "set its labels and taints");
     if !registered.is_some_and(|node| contains(node, &ready())) {
         step.doubt("the node is not Ready");
@@ -111,7 +116,9 @@ fn bootstrap(planner: &Planner, step: &mut Desired) {
     let (site, machine, speaker) = (planner.site, step.machine, planner.speaker());
     let (server, token) = (site.api_url_for(machine), Token::new(site.api(speaker), &machine.name));
     step.unless(false, format!("get a certificate as {}, with a token for this node alone", machine.name));
+    // The node itself will not need the API's name, but it is the first caller that can try it.
     if !machine.host.master {
+        let server = site.endpoint_url();
         let message = format!("the API servers are ready, but {server} does not lead to them");
         let verdict = Finding::error("api-endpoint-unreachable", message)
             .at(site.cluster.source_of("openshift_master_cluster_hostname"))

@@ -2,8 +2,8 @@
 
 use super::drain::DRAINED;
 use crate::components::cloud;
-use crate::plan::Next;
-use crate::site::{Machine, Site};
+use crate::plan::{Next, Planner};
+use crate::site::Machine;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ pub const INFRA: &str = "node-role.kubernetes.io/infra";
 /// Holds the [`Given`] that was last applied.
 const ANNOTATION: &str = "upshift/given";
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Given {
     labels: BTreeMap<String, String>,
@@ -30,6 +30,8 @@ pub struct Shape {
     name: String,
     given: Given,
     provider_id: Option<String>,
+    /// The cluster may have workers that the inventory does not list, so a master's taint is not lifted.
+    keeps_taint: bool,
 }
 
 fn takes_applications(host: &Host) -> bool {
@@ -47,8 +49,8 @@ pub fn is_cordoned(host: &Host) -> bool {
 }
 
 impl Shape {
-    pub fn new(api: Service, site: &Site, machine: &Machine, node: &Node) -> Self {
-        let host = machine.host;
+    pub fn new(api: Service, planner: &Planner, machine: &Machine, node: &Node) -> Self {
+        let (site, live, host) = (planner.site, planner.live, machine.host);
         let mut labels: BTreeMap<_, _> = cloud::labels(machine).chain(node.labels.clone()).collect();
         labels.extend(host.master.then(|| (CONTROL_PLANE.to_owned(), String::new())));
         let spared = || !node.schedulable || site.staying().any(takes_applications);
@@ -59,7 +61,12 @@ impl Shape {
             cordoned: is_cordoned(host),
         };
         let provider_id = machine.instance.map(|instance| instance.provider_id.clone());
-        Self { api, name: machine.name.clone(), given, provider_id }
+        let is_worker = |name: &&str| live.nodes[*name]["metadata"]["labels"][CONTROL_PLANE].is_null();
+        let keeps_taint = host.master
+            && !takes_applications(host)
+            && !given.tainted
+            && (!live.api_answers || live.unlisted_nodes(site).iter().any(is_worker));
+        Self { api, name: machine.name.clone(), given, provider_id, keeps_taint }
     }
 
     pub fn read(&self) -> HttpCall {
@@ -76,12 +83,16 @@ impl Shape {
 
     /// The merge patch that `node` needs, if any.
     pub fn patch(&self, node: &Value) -> Option<Value> {
-        let (metadata, given) = (&node["metadata"], &self.given);
-        let note = json!(given).to_string();
+        let metadata = &node["metadata"];
         let before: Given = metadata["annotations"][ANNOTATION]
             .as_str()
             .and_then(|text| serde_json::from_str(text).ok())
             .unwrap_or_default();
+        let given = Given {
+            tainted: self.given.tainted || (self.keeps_taint && before.tainted),
+            ..self.given.clone()
+        };
+        let note = json!(given).to_string();
         let mut labels: BTreeMap<_, _> = before.labels.keys().map(|name| (name, Value::Null)).collect();
         labels.extend(given.labels.iter().map(|(name, value)| (name, json!(value))));
 
@@ -131,6 +142,7 @@ mod tests {
         let shape = Shape {
             api,
             name: "n".into(),
+            keeps_taint: false,
             provider_id: Some("aws:///a/i-1".into()),
             given: Given { labels: [("zone".into(), "b".into())].into(), ..Given::default() },
         };

@@ -18,10 +18,8 @@ use std::sync::Arc;
 use upshift_cluster::Cluster;
 use upshift_findings::Finding;
 use upshift_protocol::Change;
-use upshift_protocol::snapshot::{self, ETCDUTL, Seed};
+use upshift_protocol::snapshot::{ETCDUTL, RESTORE_STAMP as UNFINISHED, Seed};
 
-/// A stamp that is set while the hosts' data may be a mix of old and restored.
-const UNFINISHED: &str = "restoring";
 const PODS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];
 pub const NODE_LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
 /// The restored revision follows the clock at a rate that etcd cannot write at for long. So it is above
@@ -34,6 +32,10 @@ pub struct Restore {
     /// The hosts that the operator says will never run again as they were.
     pub(crate) dead: BTreeSet<String>,
     pub(crate) stage: Stage,
+    /// Where each member's old data goes.
+    aside: String,
+    /// Known from the second stage on.
+    has_old_data: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -41,11 +43,20 @@ pub enum Stage {
     Replace,
     Start,
     Rejoin,
+    /// These two follow a [`Self::Start`] that fails.
+    PutBack,
+    Resume,
 }
 
 impl Restore {
     pub fn new(backup: Backup, dead: impl IntoIterator<Item = String>) -> Self {
-        Self { backup: Arc::new(backup), dead: dead.into_iter().collect(), stage: Stage::Replace }
+        Self {
+            backup: Arc::new(backup),
+            dead: dead.into_iter().collect(),
+            stage: Stage::Replace,
+            aside: etcd::aside_path(time::OffsetDateTime::now_utc()),
+            has_old_data: false,
+        }
     }
 
     /// Takes the dead out of the cluster and of `failures`, and lets the backup stand in for lost masters.
@@ -67,16 +78,25 @@ impl Restore {
             Stage::Replace => "Stage 1 of 3: stop the control plane and replace etcd's data",
             Stage::Start => "Stage 2 of 3: start the control plane",
             Stage::Rejoin => "Stage 3 of 3: bring the nodes back",
+            Stage::PutBack => "The restored control plane did not come up: put etcd's old data back",
+            Stage::Resume => "Start the control plane with its old data",
         }
     }
 
-    pub(crate) fn sequel(&self) -> Option<Intent> {
+    pub(crate) fn sequel(&self, site: &Site) -> Option<Intent> {
         let stage = match self.stage {
             Stage::Replace => Stage::Start,
             Stage::Start => Stage::Rejoin,
-            Stage::Rejoin => return None,
+            Stage::PutBack => Stage::Resume,
+            Stage::Rejoin | Stage::Resume => return None,
         };
-        Some(Intent::Restore(Self { stage, ..self.clone() }))
+        let has_old_data = site.etcd_hosts().any(|machine| machine.has(ETCD_DATA));
+        Some(Intent::Restore(Self { stage, has_old_data, ..self.clone() }))
+    }
+
+    pub(crate) fn fallback(&self) -> Option<Intent> {
+        let undoing = || Intent::Restore(Self { stage: Stage::PutBack, ..self.clone() });
+        (self.stage == Stage::Start && self.has_old_data).then(undoing)
     }
 }
 
@@ -86,13 +106,20 @@ pub fn plan(planner: &mut Planner, restore: &Restore) -> Result<(), Finding> {
             stage_data(planner, restore);
             stop(planner);
             identity::plan(planner)?;
-            swap(planner);
+            swap(planner, &restore.aside);
+            release(planner);
         }
         Stage::Start => {
             super::plan_control_plane(planner)?;
             forget(planner, restore);
         }
         Stage::Rejoin => super::plan(planner)?,
+        Stage::PutBack => {
+            stop(planner);
+            unswap(planner, &restore.aside);
+            release(planner);
+        }
+        Stage::Resume => super::plan_control_plane(planner)?,
     }
     Ok(())
 }
@@ -156,20 +183,35 @@ fn stop(planner: &mut Planner) {
     }
 }
 
-fn swap(planner: &mut Planner) {
-    let aside = format!("{ETCD_DATA}.before-{}", snapshot::timestamp(planner.site.survey.now));
+fn swap(planner: &mut Planner, aside: &str) {
     for machine in planner.site.etcd_hosts() {
         let mut step = planner.desire(machine, Phase::Etcd, "etcd data", "Put the restored data in place");
         step.needs([Need::Everywhere(identity::PRELUDE), Need::Here("identity")]);
-        step.unless(!machine.has(ETCD_DATA), format!("set {ETCD_DATA} aside as {aside}"));
+        step.harms(
+            machine.has(ETCD_DATA),
+            format!("REPLACE the cluster's data, and set {ETCD_DATA} aside as {aside}"),
+        );
         step.unless(false, format!("write {ETCD_DATA}"));
-        step.act(Change::SwapEtcdData { aside: aside.clone() });
+        step.act(Change::SwapEtcdData { aside: aside.to_owned() });
         planner.add(step);
     }
+}
+
+fn unswap(planner: &mut Planner, aside: &str) {
+    for machine in planner.site.etcd_hosts() {
+        let mut step = planner.desire(machine, Phase::Etcd, "etcd data", "Put the old data back");
+        step.needs([Need::Everywhere(identity::PRELUDE)]);
+        step.unless(false, format!("erase the restored data, and move {aside} to {ETCD_DATA}"));
+        step.act(Change::UnswapEtcdData { aside: aside.to_owned() });
+        planner.add(step);
+    }
+}
+
+fn release(planner: &mut Planner) {
     for machine in control_plane(planner.site) {
         let mut step = planner.desire(machine, Phase::Etcd, "restored", "Let the control plane start");
         step.needs(["etcd data", "identity"].map(Need::Everywhere));
-        step.unless(false, "note that every member has the restored data");
+        step.unless(false, "note that no member has other data than the rest");
         step.act(stamp(FOUNDED, "yes"));
         step.act(stamp(UNFINISHED, ""));
         planner.add(step);

@@ -9,6 +9,7 @@ use crate::components::{applications, systemd};
 use crate::pki::Request;
 use crate::plan::{Need, Phase, Planner, Signer, Wait};
 use crate::site::{Machine, Site};
+use crate::survey::Live;
 use serde_json::json;
 use upshift_cluster::{Cluster, GLUSTER_LABEL, Host, Remote};
 use upshift_findings::Finding;
@@ -125,6 +126,19 @@ pub fn objects(site: &Site) -> impl Iterator<Item = Object> {
     groups(site.cluster).into_iter().flat_map(|(.., objects)| objects)
 }
 
+/// The classes that the cluster has, and that the inventory no longer has the storage for.
+pub fn ending(site: &Site, live: &Live) -> Vec<String> {
+    let storage = &site.cluster.storage;
+    let unwanted = [(NFS, storage.nfs.is_none()), (GLUSTER, storage.gluster.is_none())];
+    let is_kept = |class: Class| {
+        let unit = format!("/etc/systemd/system/{}.service", class.service());
+        live.has_own(&class.object(false))
+            || site.machines.iter().any(|machine| machine.facts.installed.files.contains_key(&unit))
+    };
+    let ending = unwanted.into_iter().filter(|(class, is_unwanted)| *is_unwanted && is_kept(*class));
+    ending.map(|(class, _)| format!("{}-storage", class.kind)).collect()
+}
+
 pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
     let site = planner.site;
     for (what, wanted, objects) in groups(site.cluster) {
@@ -161,8 +175,8 @@ fn run<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, class: Class) ->
         class.part,
         &format!("Answer claims for {}-storage", class.kind),
     );
-    step.needs(["packages", nfs::PART, mounts::PARTS[0]].map(Need::Here));
-    step.needs(["foundations", "haproxy"].map(Need::Everywhere));
+    step.needs(["packages", crate::components::api_proxy::NAME, nfs::PART, mounts::PARTS[0]].map(Need::Here));
+    step.needs([Need::Everywhere("foundations")]);
     step.credential(
         &name,
         Signer::Cluster,

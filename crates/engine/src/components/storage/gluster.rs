@@ -92,7 +92,10 @@ fn prepare<'a>(planner: &mut Planner<'a>, server: &'a Machine<'a>) -> Vec<String
     }
     for (path, device) in disks::new(planner.site, server).unwrap_or_default() {
         let erases = |data| format!("ERASE {path}, which holds {data}, and format it");
-        step.unless(false, device.holds.as_ref().map_or(format!("format {path}, which is blank"), erases));
+        match &device.holds {
+            Some(data) => step.harms(true, erases(data)),
+            None => step.unless(false, format!("format {path}, which is blank")),
+        }
         let (label, uuid) = (disks::label(&planner.authority.cluster_id), new_uuid());
         step.act(Change::Format(Format {
             device: path.to_owned(),

@@ -10,7 +10,7 @@ mod nfs;
 mod tests;
 mod volume;
 
-pub use claims::objects;
+pub use claims::{ending as ending_classes, objects};
 pub use gluster::{PART as GLUSTERD, holds_copies, is_needed_server, others_hold_all};
 pub use nfs::{PART as NFS_SERVER, registry_export};
 

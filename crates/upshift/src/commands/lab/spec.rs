@@ -73,7 +73,10 @@ impl<'a> Reader<'a> {
 
 pub fn of(reader: &Reader) -> Spec {
     let mut hosts: Vec<_> = reader.inventory.hosts().map(|host| host_spec(reader, host)).collect();
-    for name in API_NAMES.iter().filter_map(|variable| reader.shared(variable)) {
+    // keepalived gives a virtual address its holder.
+    let shared_address = reader.shared("upshift_api_vip");
+    let names = API_NAMES.iter().filter_map(|variable| reader.shared(variable));
+    for name in names.filter(|name| Some(name) != shared_address.as_ref()) {
         add_api_name(reader.inventory, &mut hosts, name);
     }
     // A host's own name leads to that host alone.

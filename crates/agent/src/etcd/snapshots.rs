@@ -9,18 +9,17 @@ use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
+use upshift_protocol::Identity;
+use upshift_protocol::etcd::{HEALTH, own_member};
 use upshift_protocol::snapshot::{self, PIECE, Piece, Settings, Stored};
-use upshift_protocol::{Identity, Service};
 
-const MEMBER: &str = "https://127.0.0.1:2379";
 const LONGEST: Duration = Duration::from_secs(1500);
 
 /// The timer's work.
 pub fn scheduled() -> Result<()> {
     let settings: Settings = services::settings(snapshot::SETTINGS)?;
     // A member that is cut off would push good snapshots out with copies of stale data.
-    let member = Service { identity: Identity::EtcdClient, servers: vec![MEMBER.to_owned()] };
-    let health = http::call(&member.get("/health"));
+    let health = http::call(&own_member().get(HEALTH));
     ensure!(health.is_success(), "no snapshot is taken while etcd is not healthy: {}", health.complaint());
     let path = snapshot::path(&settings.cluster_id, snapshot::SCHEDULED, time::OffsetDateTime::now_utc());
     take(&path, settings.keep)?;
@@ -61,7 +60,8 @@ fn surplus(mut names: Vec<String>, new: &str, keep: usize) -> Vec<String> {
 
 /// etcd's JSON gateway sends a line for each piece, so masters need no etcdctl.
 fn download(file: &mut File) -> Result<()> {
-    let request = http::client(Identity::EtcdClient)?.post(format!("{MEMBER}/v3/maintenance/snapshot"));
+    let url = own_member().servers.concat() + "/v3/maintenance/snapshot";
+    let request = http::client(Identity::EtcdClient)?.post(url);
     let response =
         request.config().timeout_global(Some(LONGEST)).build().send("{}").context("etcd does not answer")?;
     for (position, line) in BufReader::new(response.into_body().into_reader()).lines().enumerate() {

@@ -1,6 +1,6 @@
-//! Builds an etcd member's data from a snapshot beside the data in use, and later swaps the two.
+//! A member's data directory: built from a snapshot beside the one in use, swapped with it, or set aside.
 
-use crate::command;
+use crate::{command, files};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use std::fs::{self, DirBuilder, File};
@@ -8,7 +8,7 @@ use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::mpsc::Receiver;
-use upshift_protocol::paths::ETCD_DATA as MEMBER;
+use upshift_protocol::paths::{ETCD_DATA as MEMBER, ETCD_DATA_ASIDE, ETCD_HOME};
 use upshift_protocol::snapshot::{ETCDUTL, Seed};
 
 /// Inside etcd's directory, which may be a disk of its own, so that a rename can move it.
@@ -60,10 +60,29 @@ fn build(seed: &Seed, chunks: Receiver<Vec<u8>>) -> Result<()> {
 pub fn swap(aside: &str) -> Result<()> {
     let staged = format!("{STAGE}/data/member");
     ensure!(Path::new(&staged).exists(), "{staged} has gone");
+    set_aside(aside)?;
+    rename(&staged, MEMBER)?;
+    Ok(fs::remove_dir_all(STAGE)?)
+}
+
+pub fn unswap(aside: &str) -> Result<()> {
     if Path::new(MEMBER).exists() {
-        fs::rename(MEMBER, aside).with_context(|| format!("cannot move {MEMBER} to {aside}"))?;
+        fs::remove_dir_all(MEMBER).with_context(|| format!("cannot remove {MEMBER}"))?;
     }
-    fs::rename(&staged, MEMBER).with_context(|| format!("cannot move {staged} to {MEMBER}"))?;
-    fs::remove_dir_all(STAGE)?;
-    Ok(File::open(format!("{MEMBER}/.."))?.sync_all()?)
+    if Path::new(aside).exists() { rename(aside, MEMBER) } else { Ok(()) }
+}
+
+pub fn set_aside(aside: &str) -> Result<()> {
+    if Path::new(MEMBER).exists() { rename(MEMBER, aside) } else { Ok(()) }
+}
+
+fn rename(from: &str, to: &str) -> Result<()> {
+    fs::rename(from, to).with_context(|| format!("cannot move {from} to {to}"))?;
+    Ok(File::open(ETCD_HOME)?.sync_all()?)
+}
+
+/// The databases that restores and repairs have left beside the one in use.
+pub fn copies() -> Result<Vec<String>> {
+    let paths = files::all_names_in(ETCD_HOME)?.into_iter().map(|name| format!("{ETCD_HOME}/{name}"));
+    Ok(paths.filter(|path| path == STAGE || path.starts_with(ETCD_DATA_ASIDE)).collect())
 }

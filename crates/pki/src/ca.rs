@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use time::{Duration, OffsetDateTime};
 use upshift_findings::Secret;
+use upshift_protocol::certificates::{Request, Usage};
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate};
 
 /// A host whose clock is a little behind still accepts a new certificate.
@@ -22,37 +23,8 @@ pub struct Ca {
     pub key: Secret,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Usage {
-    Client,
-    /// With the names and addresses that it answers to.
-    Server(BTreeSet<String>),
-    Both(BTreeSet<String>),
-}
-
-#[derive(Debug, Clone)]
-pub struct Request {
-    pub common_name: String,
-    /// To Kubernetes, the holder's group.
-    pub organisation: Option<&'static str>,
-    pub usage: Usage,
-}
-
-impl Request {
-    pub fn client(common_name: impl Into<String>, organisation: impl Into<Option<&'static str>>) -> Self {
-        Self { common_name: common_name.into(), organisation: organisation.into(), usage: Usage::Client }
-    }
-
-    fn names(&self) -> BTreeSet<String> {
-        match &self.usage {
-            Usage::Client => BTreeSet::new(),
-            Usage::Server(names) | Usage::Both(names) => names.clone(),
-        }
-    }
-}
-
 /// rcgen's own choice is P-384, which costs every handshake and token several times as much.
-pub(super) fn new_key() -> Result<KeyPair, Error> {
+pub fn new_key() -> Result<KeyPair, Error> {
     Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
@@ -63,7 +35,7 @@ fn parameters(
 ) -> Result<CertificateParams, Error> {
     let mut parameters = CertificateParams::new(Vec::from_iter(request.names()))?;
     parameters.distinguished_name = DistinguishedName::new();
-    if let Some(organisation) = request.organisation {
+    if let Some(organisation) = &request.organisation {
         parameters.distinguished_name.push(DnType::OrganizationName, organisation);
     }
     parameters.distinguished_name.push(DnType::CommonName, &request.common_name);
@@ -90,7 +62,7 @@ fn key_id<'c>(certificate: &X509Certificate<'c>) -> Option<&'c [u8]> {
     })
 }
 
-pub(super) fn read<T>(
+pub fn read<T>(
     certificate: &str,
     look: impl FnOnce(&X509Certificate) -> Result<T, Error>,
 ) -> Result<T, Error> {
@@ -99,6 +71,15 @@ pub(super) fn read<T>(
 
 pub fn expiry(certificate: &str) -> Option<OffsetDateTime> {
     read(certificate, |certificate| Ok(certificate.validity().not_after.to_datetime())).ok()
+}
+
+/// The names and addresses that a certificate answers to.
+pub fn names_in(certificate: &str) -> BTreeSet<String> {
+    let names = |held: &X509Certificate| {
+        let alternatives = held.subject_alternative_name()?.map(|names| &names.value.general_names);
+        Ok(alternatives.into_iter().flatten().filter_map(name_as_text).collect())
+    };
+    read(certificate, names).unwrap_or_default()
 }
 
 impl Ca {
@@ -127,14 +108,25 @@ impl Ca {
         now: OffsetDateTime,
         lifetime: Duration,
     ) -> Result<(String, Secret), Error> {
-        let (key, mut parameters) = (new_key()?, parameters(request, now, now + lifetime)?);
+        let key = new_key()?;
+        Ok((self.certify(&key, request, now, lifetime)?, Secret::new(key.serialize_pem())))
+    }
+
+    pub(super) fn certify(
+        &self,
+        key: &impl PublicKeyData,
+        request: &Request,
+        now: OffsetDateTime,
+        lifetime: Duration,
+    ) -> Result<String, Error> {
+        let mut parameters = parameters(request, now, now + lifetime)?;
         parameters.is_ca = IsCa::ExplicitNoCa;
         parameters.extended_key_usages = match request.usage {
             Usage::Client => vec![ExtendedKeyUsagePurpose::ClientAuth],
             Usage::Server(_) => vec![ExtendedKeyUsagePurpose::ServerAuth],
             Usage::Both(_) => vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth],
         };
-        Ok((self.sign(parameters, &key, None)?, Secret::new(key.serialize_pem())))
+        self.sign(parameters, key, None)
     }
 
     /// `successor` as a CA beneath this one, for clients that trust only this one.
@@ -156,7 +148,7 @@ impl Ca {
     fn sign(
         &self,
         mut parameters: CertificateParams,
-        key: &KeyPair,
+        key: &impl PublicKeyData,
         subject: Option<&[u8]>,
     ) -> Result<String, Error> {
         let own_key = KeyPair::from_pem(self.key.expose())?;
@@ -192,18 +184,14 @@ impl Ca {
         let judge = |own: &X509Certificate, held: &X509Certificate| {
             let validity = held.validity();
             let (from, until) = (validity.not_before.to_datetime(), validity.not_after.to_datetime());
-            let lasts = until - now > RENEW_WITHIN.min((until - from) / 3)
+            let lasts = until - now > RENEW_WITHIN.min((until - from - BACKDATE) / 3)
                 || until >= own.validity().not_after.to_datetime();
             let subject: Vec<_> =
                 held.subject().iter_attributes().filter_map(|part| part.as_str().ok()).collect();
-            let alternatives = held.subject_alternative_name()?.map(|names| &names.value.general_names);
-            let names: BTreeSet<_> = alternatives.into_iter().flatten().filter_map(name_as_text).collect();
             Ok(lasts
                 && self.has_issued(certificate)
-                && names == request.names()
-                && subject
-                    .into_iter()
-                    .eq(request.organisation.into_iter().chain([request.common_name.as_str()])))
+                && names_in(certificate) == request.names()
+                && subject.into_iter().eq(request.organisation.iter().chain([&request.common_name])))
         };
         read(&self.certificate, |own| read(certificate, |held| judge(own, held))).unwrap_or(false)
     }
