@@ -90,14 +90,14 @@ fn a_cluster_is_upgraded_and_its_first_master_replaced_while_a_client_writes() {
         .iter()
         .map(|run| run["command"].as_str().unwrap().split(' ').nth(1).unwrap())
         .collect();
-    assert_eq!(verbs, ["apply", "upgrade", "upgrade", "remove", "remove", "apply", "remove"]);
+    assert_eq!(verbs, ["apply", "apply", "upgrade", "upgrade", "remove", "remove", "apply", "remove"]);
     assert!(
         runs[0]["bundle"]["name"].as_str().unwrap().starts_with("Kubernetes 1.33")
             && runs[0]["inventory"][0]["sha256"].is_string()
     );
     assert_eq!(
         lab.exec("m1", "ls /var/lib/upshift/history | wc -l").ok(),
-        "7",
+        "8",
         "the new master has the whole history"
     );
 }

@@ -1,8 +1,8 @@
 //! What needs a real kernel, on virtual machines: `scripts/test vm`.
 
 mod claims;
+mod debian_kernel;
 mod external;
-mod kernel;
 mod selinux;
 mod storage;
 
