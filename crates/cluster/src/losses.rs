@@ -20,8 +20,15 @@ pub const IDS: [&str; 11] = [
 ];
 
 /// What a run may cost a cluster that exists. The engine finds these, and refuses them in the same way.
-const OF_A_RUN: [&str; 6] =
-    ["hosts-stranded", "images-lost", "login-ended", "registry-ended", "router-ended", "storage-ended"];
+const OF_A_RUN: [&str; 7] = [
+    "hosts-stranded",
+    "images-lost",
+    "login-ended",
+    "master-opened",
+    "registry-ended",
+    "router-ended",
+    "storage-ended",
+];
 
 /// Looks at the variables that are read only for what they protected.
 pub fn find(reader: &Reader) {

@@ -93,6 +93,8 @@ pub struct Node {
     /// Set through the API, since a kubelet may not give itself a role.
     pub labels: BTreeMap<String, String>,
     pub schedulable: bool,
+    /// It has every role only because the inventory lists no other node.
+    pub alone: bool,
     /// Fields of `KubeletConfiguration`, merged over upshift's own.
     pub kubelet_config: serde_json::Map<String, serde_json::Value>,
     /// Kubelet settings that exist only as flags.

@@ -57,6 +57,7 @@ impl<'a> Nodes<'a> {
         node.schedulable = schedulable.is_true();
         let is_labelled_master = has_role(&node, "master") || has_role(&node, "control-plane");
         if !group_name.is_set() {
+            node.alone = self.alone;
             let infra = self.alone || node.labels.get("region").is_some_and(|region| region == "infra");
             let compute = match member.master {
                 true => self.alone || schedulable.is_set() && node.schedulable,

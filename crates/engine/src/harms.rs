@@ -15,6 +15,7 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
     let is_selected = |machine: &Machine| upkeep::is_selected(site, live, limit, machine);
     let mut findings = Vec::new();
     if site.intent.converges() {
+        findings.extend(lone_master(site, live));
         findings
             .extend(services(site).iter().filter_map(|service| service.after_apply(site, live, is_selected)));
         findings.extend([logins(site), classes(site, live)].into_iter().flatten());
@@ -134,6 +135,20 @@ impl Service {
             unless_accepted(site, finding.fix("first give another node its labels, and run `upshift apply`"))
         })
     }
+}
+
+/// An inventory of one node means a cluster of one, and that master runs everything.
+fn lone_master(site: &Site, live: &Live) -> Option<Finding> {
+    let master = site.masters().find(|master| master.host.node.as_ref().is_some_and(|node| node.alone))?;
+    let labels = &live.nodes.get(&master.name)?["metadata"]["labels"];
+    let unlisted = live.unlisted_nodes(site).join(", ");
+    (labels["node-role.kubernetes.io/compute"].is_null() && !unlisted.is_empty()).then(|| {
+        let message = format!(
+            "this would open the master to applications as the only node, yet the cluster also has {unlisted}"
+        );
+        let fix = "check the inventory's [nodes], or `upshift remove` the nodes that are gone";
+        unless_accepted(site, Finding::error("master-opened", message).on(&master.host.name).fix(fix))
+    })
 }
 
 /// Each would answer for the same Service, with images of its own.

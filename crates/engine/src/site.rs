@@ -81,6 +81,7 @@ impl<'a> Site<'a> {
         let recorded_networks = survey.settings().flat_map(|settings| settings.host_networks.iter().copied());
         let host_networks = Ipv4Net::aggregate(&own_networks.flatten().chain(recorded_networks).collect());
 
+        let moving = [cluster.api.virtual_address, cluster.applications.router.virtual_address];
         let addresses = |machine: &Machine| {
             let all = machine
                 .facts
@@ -88,7 +89,8 @@ impl<'a> Site<'a> {
                 .interfaces
                 .iter()
                 .flat_map(|interface| &interface.addresses)
-                .map(Ipv4Net::addr);
+                .map(Ipv4Net::addr)
+                .filter(|own| !moving.contains(&Some(*own)));
             let (main, is_near) =
                 (machine.storage_address(), |own| host_networks.iter().any(|network| network.contains(&own)));
             Vec::from_iter([main].into_iter().chain(all.filter(|own| *own != main && is_near(*own))))

@@ -3,7 +3,7 @@
 use super::Error;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
-    KeyIdMethod, KeyPair, KeyUsagePurpose, PublicKeyData, SignatureAlgorithm, SigningKey,
+    KeyIdMethod, KeyPair, KeyUsagePurpose, PublicKeyData, SerialNumber, SignatureAlgorithm, SigningKey,
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -120,6 +120,10 @@ impl Ca {
         lifetime: Duration,
     ) -> Result<String, Error> {
         let mut parameters = parameters(request, now, now + lifetime)?;
+        // rcgen would derive it from the key, which a renewed certificate keeps.
+        let mut serial = [0; 16];
+        getrandom::fill(&mut serial).map_err(|error| Error(error.to_string()))?;
+        parameters.serial_number = Some(SerialNumber::from_slice(&serial));
         parameters.is_ca = IsCa::ExplicitNoCa;
         parameters.extended_key_usages = match request.usage {
             Usage::Client => vec![ExtendedKeyUsagePurpose::ClientAuth],
@@ -272,6 +276,17 @@ mod tests {
         for key in [&ca.key, &ca.issue(&server(&["api.test"]), now, Duration::days(1)).unwrap().1] {
             assert_eq!(KeyPair::from_pem(key.expose()).unwrap().algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256);
         }
+    }
+
+    #[test]
+    fn two_certificates_for_one_key_have_different_serial_numbers() {
+        let now = OffsetDateTime::now_utc();
+        let (ca, key) = (Ca::new("a", 1, now).unwrap(), new_key().unwrap());
+        let serial = || {
+            let certificate = ca.certify(&key, &server(&["api.test"]), now, Duration::days(1)).unwrap();
+            read(&certificate, |certificate| Ok(certificate.raw_serial_as_string())).unwrap()
+        };
+        assert_ne!(serial(), serial());
     }
 
     #[test]

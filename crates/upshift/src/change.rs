@@ -19,8 +19,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 use upshift_bundle::Bundle;
 use upshift_engine::history::{self, Entered};
-use upshift_engine::{Intent, Plan, Site};
-use upshift_findings::{Finding, has_errors, merge};
+use upshift_engine::{Intent, Plan, Site, StepResult};
+use upshift_findings::{Finding, merge};
 
 #[derive(clap::Args)]
 pub struct ChangeArgs {
@@ -80,6 +80,7 @@ impl ChangeArgs {
             is_sequel: false,
             sequel: None,
             undone: None,
+            finished: false,
             interrupted: None,
         };
         let (Ok(mut report) | Err(mut report)) = run.go(loaded, intent, ending);
@@ -106,6 +107,8 @@ struct Run<'a> {
     sequel: Option<Intent>,
     /// Why the command failed, once it has turned to undoing its work.
     undone: Option<Vec<Finding>>,
+    /// Every step of the last plan was done.
+    finished: bool,
     /// Caught only from when there is something to finish.
     interrupted: Option<Arc<AtomicBool>>,
 }
@@ -125,7 +128,7 @@ impl Run<'_> {
         let mut report = self.one_plan(&hosts, bundle.as_ref(), intent, began, &ending)?;
         while let Some(intent) = self.sequel.take() {
             self.log.line(&report.text);
-            self.is_sequel = true;
+            (self.is_sequel, self.finished) = (true, false);
             let (began, earlier) = (Instant::now(), report.changed);
             hosts.survey_again();
             report = self
@@ -134,11 +137,11 @@ impl Run<'_> {
             report.changed += earlier;
         }
         let Some(causes) = self.undone.take() else { return Ok(report) };
-        let verdict = match has_errors(&report.findings) {
-            false => {
+        let verdict = match self.finished {
+            true => {
                 Finding::warning("rolled-back", "etcd has its old data again, and the control plane works")
             }
-            true => Finding::error(
+            false => Finding::error(
                 "rollback-failed",
                 "the control plane could not be brought back to its old data",
             ),
@@ -208,7 +211,11 @@ impl Run<'_> {
             entered.end(&site, &hosts.fleet, recap.changed, errors.collect());
         }
         self.sequel = plan.sequel.clone().filter(|_| finished);
-        if plan.fallback.is_some() && !finished && !interrupted.load(Ordering::Relaxed) {
+        self.finished = finished;
+        // An API server that has come up may have taken writes, which the old data lacks.
+        let has_served = (plan.steps.iter().zip(&outcome.steps))
+            .any(|(step, result)| step.part == "kube-apiserver" && matches!(result, StepResult::Done(..)));
+        if plan.fallback.is_some() && !finished && !has_served && !interrupted.load(Ordering::Relaxed) {
             (self.sequel, self.undone) = (plan.fallback.clone(), Some(outcome.findings.clone()));
         }
         let ending = match finished {

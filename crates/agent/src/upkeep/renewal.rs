@@ -58,16 +58,18 @@ pub fn run(settings: &UpkeepSettings) -> Result<()> {
     if need == Need::None && !restart::is_owed() {
         return Ok(());
     }
-    let in_turn = Turn::take(settings).and_then(|turn| restart::others_serve(settings).map(|()| turn));
-    let turn = match in_turn {
+    let wait_unless_urgent = |obstacle: anyhow::Error| {
         // A restart that was cut short may be the very reason.
-        Err(obstacle) if need_of(settings) == Need::Urgent || restart::is_owed() => {
-            crate::log(format!("going ahead, though {obstacle:#}"));
-            Turn::seize(settings)?
+        if need_of(settings) != Need::Urgent && !restart::is_owed() {
+            return Err(obstacle.context("the certificates are due, and wait"));
         }
-        turn => turn.context("the certificates are due, and wait")?,
+        crate::log(format!("going ahead, though {obstacle:#}"));
+        Ok(())
     };
+    let turn = Turn::take(settings)
+        .or_else(|obstacle| wait_unless_urgent(obstacle).and_then(|()| Turn::seize(settings)))?;
     let Some(_turn) = turn else { return Ok(()) };
+    restart::others_serve(settings).or_else(wait_unless_urgent)?;
     if need_of(settings) != Need::None {
         replace_all(settings)?;
     }

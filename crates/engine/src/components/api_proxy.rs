@@ -14,9 +14,14 @@ pub fn runs_on(host: &Host) -> bool {
     !host.master && (host.node.is_some() || host.etcd || host.serves_storage())
 }
 
+/// An etcd host that is a node needs one too, since a kubelet may not take the etcd hosts' turn.
+pub fn has_own_credential(host: &Host) -> bool {
+    host.node.is_none() || (host.etcd && !host.master)
+}
+
 /// The API as such a host itself calls it.
 pub fn api(site: &Site, machine: &Machine) -> Service {
-    let identity = if machine.host.node.is_some() { Identity::Kubelet } else { Identity::Host };
+    let identity = if has_own_credential(machine.host) { Identity::Host } else { Identity::Kubelet };
     Service { identity, servers: vec![site.api_url_for(machine)] }
 }
 

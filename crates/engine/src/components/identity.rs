@@ -53,7 +53,7 @@ fn enrol<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Result<Desired<
     step.file(&paths::certificate(paths::CLUSTER_CA), 0o644, authority.trusted(Signer::Cluster));
     if api_proxy::runs_on(host) {
         step.file(API_PROXY_SETTINGS, 0o644, api_proxy::settings(site, machine));
-        if host.node.is_none() {
+        if api_proxy::has_own_credential(host) {
             let request = Request::client(format!("{HOST_USER}{}", machine.name), HOST_GROUP);
             step.credential(paths::HOST, Signer::Cluster, &request)?;
         }
@@ -83,7 +83,7 @@ fn enrol<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Result<Desired<
     }
     if host.etcd && machine.record.is_some() && etcd::standing(site, planner.live, machine) == Standing::Lost
     {
-        etcd::stop_lost(site, &mut step);
+        etcd::stop_lost(planner, &mut step);
     }
     Ok(step)
 }

@@ -7,7 +7,7 @@ use crate::site::Machine;
 use upshift_findings::Finding;
 use upshift_protocol::{Change, Condition, paths};
 
-const SECRETS: &str = "secrets remade";
+pub const SECRETS: &str = "secrets remade";
 const RESTART: &str = "tokens asked for";
 const TOKENS: &str = "tokens remade";
 const REREAD: &str = "tokens reread";
@@ -20,19 +20,20 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
         return Ok(());
     };
     let (speaker, old_id) = (planner.speaker(), old.token_key_id()?);
+    let new_id = authority.keys.token_key_id()?;
     planner.barrier();
-    once(planner, speaker, SECRETS, "Encrypt every Secret again", |step| {
+    once(planner, speaker, &new_id, SECRETS, "Encrypt every Secret again", |step| {
         step.unless(false, "store each with the new key, and issue the tokens among them again");
         step.act(Change::RewriteSecrets(site.api(speaker)));
     });
     for machine in site.nodes() {
-        once(planner, machine, RESTART, "Restart the kubelet", |step| {
+        once(planner, machine, &new_id, RESTART, "Restart the kubelet", |step| {
             step.running = true;
             step.unless(false, "have it ask for new tokens; pods keep running");
             step.run(["systemctl", "restart", "kubelet"]);
             step.until([kubelet::health()], Wait::new("the kubelet"));
         });
-        once(planner, machine, TOKENS, "See that pods have new tokens", |step| {
+        once(planner, machine, &new_id, TOKENS, "See that pods have new tokens", |step| {
             step.needs([Need::Here(RESTART)]);
             step.doubt("they may still have old ones");
             let verdict = Finding::error("rotation-unsettled", "a pod on this node is given no new token")
@@ -41,7 +42,7 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
             step.until([fresh], Wait::new("pods' new tokens").or_after(300, verdict));
         });
     }
-    once(planner, speaker, REREAD, "Give pods a minute to read their tokens", |step| {
+    once(planner, speaker, &new_id, REREAD, "Give pods a minute to read their tokens", |step| {
         step.needs([Need::Everywhere(TOKENS)]);
         step.doubt("they may still use old ones");
         step.then(Task::Change(vec![Change::run(["sleep", REREAD_SECONDS])]));
@@ -53,11 +54,12 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
 fn once<'a>(
     planner: &mut Planner<'a>,
     machine: &'a Machine<'a>,
+    key_id: &str,
     part: &'static str,
     title: &str,
     describe: impl FnOnce(&mut Desired<'a>),
 ) {
-    let fingerprint = planner.authority.keys.number.to_string();
+    let fingerprint = key_id.to_owned();
     if machine.facts.installed.stamps.get(part) != Some(&fingerprint) {
         let mut step = planner.desire(machine, Phase::Restart, part, title);
         describe(&mut step);

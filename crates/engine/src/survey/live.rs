@@ -136,7 +136,12 @@ impl Live {
         }
         for machine in sick.into_iter().filter(|machine| self.members.is_some() && machine.has(ETCD_DATA)) {
             let host = &machine.host.name;
-            let causes = upshift_diagnosis::diagnose(&[(host, &observer.logs(host)?)]);
+            // Another program's words must never cost a member its data.
+            let mut logs = observer.logs(host)?;
+            logs.units.retain(|unit| unit.name == "etcd");
+            logs.containers.retain(|log| log.container == "etcd" && log.namespace == "kube-system");
+            logs.static_pods.retain(|pod| pod == "etcd");
+            let causes = upshift_diagnosis::diagnose(&[(host, &logs)]);
             if causes.iter().any(|cause| UNFIT_DATA.contains(&cause.id.as_str())) {
                 self.unfit_data.insert(host.clone());
             }

@@ -86,13 +86,18 @@ pub fn spent_budgets(listing: &Value) -> Vec<String> {
 /// What stands in the way of the site's intent, beyond the guards of every run.
 pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> Vec<Finding> {
     let defragments = matches!(site.intent, Intent::Defragment);
+    // A dead member keeps `apply` from mending a full etcd, so its removal does that.
+    let removes_only_the_dead = matches!(site.intent, Intent::Remove(_)) && site.leaving.is_empty();
     if !site.intent.drains() && !defragments {
         return upgrade::unfinished(site);
     } else if !site.survey.is_founded() {
         return vec![crate::status::not_installed()];
     } else if defragments {
         return Vec::from_iter(space::refusals(site, live));
-    } else if live.is_full() && upgrade::unfinished(site).iter().all(|finding| !finding.is_error()) {
+    } else if live.is_full()
+        && !removes_only_the_dead
+        && upgrade::unfinished(site).iter().all(|finding| !finding.is_error())
+    {
         return vec![space::full(site)];
     }
     let mut findings = match &site.intent {

@@ -51,6 +51,10 @@ pub fn plan<'a>(planner: &mut Planner<'a>, names: &'a BTreeSet<String>) -> Resul
     let (site, live) = (planner.site, planner.live);
     let leavers = leavers(site, live, names);
     let alive: Vec<_> = leavers.iter().filter_map(|leaver| leaver.machine).collect();
+    if live.is_full() {
+        etcd::space::shrink(planner);
+        planner.barrier();
+    }
     // The dead go before any drain, which the pods that they still seem to hold could block.
     for leaver in leavers.iter().filter(|leaver| leaver.machine.is_none()) {
         forget(planner, leaver);

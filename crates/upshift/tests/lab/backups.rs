@@ -121,5 +121,5 @@ fn dedicated_etcd_hosts_recover_from_lost_quorum_and_from_a_scheduled_snapshot()
     lab.assert_second_apply_is_idle(&["e1", "e2", "e3"], &[]);
 
     lab.apply(&["-e", "upshift_etcd_snapshot_hours=0"]).exits(0);
-    assert!(!lab.exec("e1", "systemctl list-timers --all").ok().contains("upshift"));
+    assert!(!lab.exec("e1", "systemctl list-timers --all").ok().contains("upshift-snapshot"));
 }

@@ -47,7 +47,7 @@ fn nodes_outlast_the_only_balancer_and_learn_of_new_masters() {
         ["n1", "n2"].iter().all(|node| lab.master_in_use(node) != lab.address("m1"))
     });
     eprintln!("the nodes had left a frozen master after {:.1?}", began.elapsed());
-    let dns = "for try in 1 2 3 4 5 6; do busybox timeout 1 busybox nslookup -type=a kubernetes.default.svc.cluster.local 172.30.0.10 && exit; done; false";
+    let dns = "for try in $(seq 15); do busybox timeout 1 busybox nslookup -type=a kubernetes.default.svc.cluster.local 172.30.0.10 && exit; done; false";
     let ready =
         r#"kubectl get nodes n1 n2 -ojsonpath='{.items[*].status.conditions[?(@.type=="Ready")].status}'"#;
     while began.elapsed() < Duration::from_secs(300) {

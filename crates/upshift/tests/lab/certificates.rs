@@ -171,13 +171,13 @@ fn a_ca_that_has_expired_is_replaced_by_the_sites_own() {
 fn certificates_that_last_minutes_are_renewed_through_three_lifetimes_with_nobody_there() {
     let lab = TestLab::from_text(
         "[lb]\nlb\n[masters]\nm[1:2]\n[etcd]\nm[1:2]\ne1\n[nodes]\nm[1:2]\nn1 openshift_node_group_name=node-config-infra\n\
-        [all:vars]\nupshift_cert_expire_minutes=4\n",
+        [all:vars]\nupshift_cert_expire_minutes=6\n",
     );
     lab.apply(&[]).exits(0);
     let writer = Writer::start(&lab, "unattended");
     for _ in 0..3 {
         let before = serials(&lab, &["issued"]);
-        std::thread::sleep(std::time::Duration::from_secs(240));
+        std::thread::sleep(std::time::Duration::from_secs(360));
         assert!(all_differ(&before, &serials(&lab, &["issued"])));
         assert!(!check(&lab, &[]).finding_ids().contains(&"certificate-expired"));
     }
@@ -199,7 +199,10 @@ fn certificates_that_last_minutes_are_renewed_through_three_lifetimes_with_nobod
 #[test]
 #[ignore = "slow: scripts/test slow"]
 fn new_keys_end_old_tokens_and_leave_secrets_and_old_backups_readable() {
-    let lab = TestLab::from_text(&HA.replace("n1", "n1 openshift_node_group_name=node-config-infra"));
+    let lab = TestLab::from_text(&HA.replace(
+        "n1",
+        "n1 openshift_node_group_name=node-config-infra\n[all:vars]\nopenshift_master_default_subdomain=apps.test",
+    ));
     lab.apply(&[]).exits(0);
     lab.fetch_ca("m1");
     lab.run(

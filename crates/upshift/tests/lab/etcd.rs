@@ -40,6 +40,28 @@ fn a_full_etcd_is_named_backed_up_mended_and_restored_and_uninstall_leaves_no_da
     );
     lab.apply(&[]).exits(0);
     assert!(lab.exec("e1", "ps -o args= -C etcd").ok().contains("--max-snapshots=3"));
+
+    // As when a virtual machine is reverted. The leader would have to be told, so another member is chosen.
+    let leads = |host: &&str| {
+        lab.exec(host, "curl -s 127.0.0.1:2381/metrics | grep -qx 'etcd_server_is_leader 1'").code == 0
+    };
+    let reverted = ["e1", "e2"].into_iter().find(|host| !leads(host)).unwrap();
+    lab.exec(reverted, "systemctl stop etcd; cp -a /var/lib/etcd/member /root/earlier; systemctl start etcd")
+        .ok();
+    eventually("the member is back", || lab.takes_writes() && lab.on_cluster("status", &[]).code == 0);
+    lab.exec(
+        reverted,
+        "systemctl stop etcd; cd /var/lib/etcd; rm -r member; mv /root/earlier member; systemctl start etcd",
+    )
+    .ok();
+    eventually("it cannot go on", || {
+        lab.exec(reverted, "journalctl -u etcd | grep -q 'is out of range'").code == 0
+    });
+    lab.apply(&[]).exits(0);
+    lab.exec(reverted, "test -s /var/lib/etcd/member.before-*/snap/db").ok();
+    lab.on_cluster("status", &[]).exits(0);
+
+    lab.run("kubectl delete $(kubectl get configmaps -oname | grep probe)").ok();
     lab.write_ballast(same(18));
     assert!(
         lab.on_cluster("status", &[])
@@ -67,26 +89,6 @@ fn a_full_etcd_is_named_backed_up_mended_and_restored_and_uninstall_leaves_no_da
 
     lab.apply(&[]).exits(0);
     assert!(lab.takes_writes() && lab.database_mib().iter().all(|size| *size < 8));
-
-    // As when a virtual machine is reverted. The leader would have to be told, so another member is chosen.
-    let leads = |host: &&str| {
-        lab.exec(host, "curl -s 127.0.0.1:2381/metrics | grep -qx 'etcd_server_is_leader 1'").code == 0
-    };
-    let reverted = ["e1", "e2"].into_iter().find(|host| !leads(host)).unwrap();
-    lab.exec(reverted, "systemctl stop etcd; cp -a /var/lib/etcd/member /root/earlier; systemctl start etcd")
-        .ok();
-    eventually("the member is back", || lab.takes_writes() && lab.on_cluster("status", &[]).code == 0);
-    lab.exec(
-        reverted,
-        "systemctl stop etcd; cd /var/lib/etcd; rm -r member; mv /root/earlier member; systemctl start etcd",
-    )
-    .ok();
-    eventually("it cannot go on", || {
-        lab.exec(reverted, "journalctl -u etcd | grep -q 'is out of range'").code == 0
-    });
-    lab.apply(&[]).exits(0);
-    lab.exec(reverted, "test -s /var/lib/etcd/member.before-*/snap/db").ok();
-    lab.on_cluster("status", &[]).exits(0);
 
     lab.change("etcd restore full.bak", &[]).exits(0);
     assert_eq!(lab.on_cluster("status", &[]).exits(0).json["status"]["etcd_alarms"], json!([]));
@@ -153,7 +155,7 @@ fn members_defragment_in_turn_and_a_restore_that_cannot_come_up_is_undone() {
     eventually("it cannot go on", || {
         lab.exec(reverted, "grep -rq 'is out of range' /var/log/pods").code == 0
     });
-    lab.apply(&[often, small].concat()).exits(0);
+    lab.apply(&often).exits(0);
     lab.on_cluster("status", &[]).exits(0);
 
     lab.freeze("m2");

@@ -93,7 +93,8 @@ impl TestLab {
     pub fn processes(&self, hosts: &[&str]) -> Vec<String> {
         let script =
             "pgrep -l '^(containerd$|kube|etcd|coredns|haproxy|upshift-agent)' | while read -r id name; do
-            grep -qsE 'session|proof-' /proc/$id/cmdline || echo $id $name; done";
+            words=$(tr -d '\\0' 2>/dev/null </proc/$id/cmdline) || continue
+            case $words in ''|*session*|*proof-*|*agentanswers*|*agentupkeep*) ;; *) echo $id $name ;; esac; done";
         hosts.iter().map(|host| format!("{host}:\n{}", self.exec(host, script).ok())).collect()
     }
 

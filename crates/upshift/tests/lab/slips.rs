@@ -5,7 +5,7 @@ use crate::harness::TestLab;
 use crate::installed::within;
 
 const INVENTORY: &str = "[masters]\nm1\n[nodes]\nm1\ni[1:2] openshift_node_group_name=node-config-infra\n[all:vars]
-openshift_master_cluster_hostname=old.test\nupshift_cert_expire_minutes=5\nopenshift_master_htpasswd_file=users
+openshift_master_cluster_hostname=old.test\nupshift_cert_expire_minutes=8\nopenshift_master_htpasswd_file=users
 openshift_master_identity_providers=[{'kind': 'HTPasswdPasswordIdentityProvider'}]\n";
 
 #[test]
@@ -20,9 +20,12 @@ fn slips_are_refused_or_harmless_and_hosts_renew_their_own_certificates() {
     };
 
     let misspelt: [(&str, &[&str]); 1] = [("node", &["m1", "i1", "i2"])];
-    let refused = slip(&misspelt, &[]).exits(3);
+    slip(&misspelt, &[]).exits(3).root_cause("master-opened");
+    let as_master = ["-e", "openshift_node_group_name=node-config-master"];
+    let refused = slip(&misspelt, &as_master).exits(3);
     assert_eq!(refused.finding_ids()[..2], ["router-ended", "registry-ended"], "{refused:?}");
-    let meant = slip(&misspelt, &["--dry-run", "-e", "upshift_accept=router-ended,registry-ended"]).exits(0);
+    let accepted = ["--dry-run", "-e", "upshift_accept=router-ended,registry-ended"];
+    let meant = slip(&misspelt, &[&as_master[..], &accepted].concat()).exits(0);
     let steps = meant.json["steps"].as_array().unwrap();
     assert!(steps.iter().any(|step| step["harms"].to_string().contains("ingressclasses")), "{meant:?}");
     assert!(steps.iter().all(|step| step["part"] != "join"), "the master keeps its taint: {meant:?}");
@@ -43,7 +46,7 @@ fn slips_are_refused_or_harmless_and_hosts_renew_their_own_certificates() {
     lab.apply(&[]).exits(3).root_cause("login-ended");
     lab.run("mv users.saved users").ok();
 
-    within(300, "every host renews its certificates", || {
+    within(480, "every host renews its certificates", || {
         std::thread::sleep(std::time::Duration::from_secs(5));
         all_differ(&first, &serials(&lab, &["issued"]))
     });
@@ -59,7 +62,7 @@ fn slips_are_refused_or_harmless_and_hosts_renew_their_own_certificates() {
         lab.exec("m1", &format!("{serial} </etc/kubernetes/pki/apiserver.crt")).ok()
     );
 
-    let renamed = ["-e", "openshift_master_cluster_hostname=m1"];
+    let renamed = ["-e", "openshift_master_cluster_hostname=m1", "-e", "upshift_api_extra_names=new.test"];
     assert!(lab.apply(&[&renamed[..], &["--limit", "masters"]].concat()).exits(0).json["changed"] != 0);
     assert!(lab.on_cluster("status", &renamed).finding_ids().contains(&"api-names-kept"));
     lab.kubectl(&["--server=https://old.test:8443", "get", "nodes"]).ok();

@@ -133,7 +133,7 @@ fn approver<'a>(planner: &mut Planner<'a>, master: &'a Machine<'a>) -> Result<()
     let settings = ApproverSettings { version: SETTINGS_VERSION, server: planner.site.api_url_for(master) };
     step.file(APPROVER_SETTINGS, 0o644, format!("{:#}\n", json!(settings)));
     step.depends_on("agent", planner.agent_sha256(step.machine));
-    step.depends_on("authority", planner.authority.generation.to_string());
+    Signer::ALL.into_iter().for_each(|signer| step.trusts(signer));
     let unit = systemd::confined_agent("Answers hosts' certificate requests", "approver", NAME, "");
     step.service(NAME, format!("{unit}\n[Service]\nLoadCredential=authority:{}\n", paths::AUTHORITY));
     planner.add(step);

@@ -231,9 +231,9 @@ pub fn stop(step: &mut Desired) {
 }
 
 /// Started with its old flags, a member that has lost its data would come back under its old id.
-pub fn stop_lost(site: &Site, step: &mut Desired) {
+pub fn stop_lost(planner: &Planner, step: &mut Desired) {
     step.unless(false, "stop the etcd member that has lost its data");
-    let (machine, aside) = (step.machine, aside_path(site.survey.now));
+    let (machine, aside) = (step.machine, aside_path(planner.site.survey.now));
     if !machine.has(paths::ETCD_DATA) {
         return stop(step);
     }
@@ -241,6 +241,8 @@ pub fn stop_lost(site: &Site, step: &mut Desired) {
         false,
         format!("set aside as {aside} the data that it cannot use; the others have all of it"),
     );
+    let (quorum, wait) = others_hold_quorum(planner, machine, true);
+    step.only_when(quorum, wait);
     stop(step);
     if machine.host.master {
         static_pod::replace_unaided(step, &["etcd"]);

@@ -29,8 +29,8 @@ pub fn shrink(planner: &mut Planner) {
     let takes_writes = live.members.is_some() && !live.is_full();
     for &machine in &members {
         let mut step = planner.desire(machine, Phase::Etcd, PART, "Defragment etcd");
-        step.needs([Need::Everywhere("etcd")]);
-        step.running = true;
+        step.needs(["etcd", PART].map(Need::Everywhere));
+        step.running = takes_writes;
         step.cluster_wide = !takes_writes;
         step.unless(false, "drop etcd's old revisions, and give the unused space back");
         if takes_writes {

@@ -62,10 +62,11 @@ impl Shape {
         };
         let provider_id = machine.instance.map(|instance| instance.provider_id.clone());
         let is_worker = |name: &&str| live.nodes[*name]["metadata"]["labels"][CONTROL_PLANE].is_null();
-        let keeps_taint = host.master
-            && !takes_applications(host)
-            && !given.tainted
-            && (!live.api_answers || live.unlisted_nodes(site).iter().any(is_worker));
+        let may_have_workers = match takes_applications(host) {
+            true => node.alone && !live.api_answers,
+            false => !live.api_answers || live.unlisted_nodes(site).iter().any(is_worker),
+        };
+        let keeps_taint = host.master && !given.tainted && may_have_workers;
         Self { api, name: machine.name.clone(), given, provider_id, keeps_taint }
     }
 

@@ -213,6 +213,8 @@ fn release(planner: &mut Planner) {
         step.needs(["etcd data", "identity"].map(Need::Everywhere));
         step.unless(false, "note that no member has other data than the rest");
         step.act(stamp(FOUNDED, "yes"));
+        // The restored Secrets may be under a key that is on its way out.
+        step.act(stamp(super::remake::SECRETS, ""));
         step.act(stamp(UNFINISHED, ""));
         planner.add(step);
     }

@@ -30,19 +30,23 @@ fn production_settings_install_enforce_a_memory_limit_and_survive_a_reboot() {
 
     let ending = |name: &str, script: &str| {
         lab.start_pod(name, "n1", script, json!({"resources": {"limits": {"memory": "64Mi"}}}), json!({}));
-        let reason = || lab.pod_status(name)["containerStatuses"][0]["state"]["terminated"]["reason"].clone();
-        eventually("the pod ends", || reason().is_string());
-        reason()
+        let code = || lab.pod_status(name)["containerStatuses"][0]["state"]["terminated"]["exitCode"].clone();
+        eventually("the pod ends", || code().is_number());
+        code()
     };
     assert_eq!(
-        ending("modest", "dd if=/dev/zero of=/dev/null bs=16M count=1; cat /proc/self/attr/current"),
-        "Completed"
+        ending(
+            "modest",
+            "dd if=/dev/zero of=/dev/null bs=16M count=1 2>/dev/null; cat /proc/self/attr/current"
+        ),
+        0
     );
     assert_eq!(
         lab.kubectl(&["logs", "modest"]).ok().lines().last(),
         Some("cri-containerd.apparmor.d (enforce)")
     );
-    assert_eq!(ending("greedy", "exec dd if=/dev/zero of=/dev/null bs=200M count=1"), "OOMKilled");
+    // containerd can miss the event that would make the reason `OOMKilled`, so the signal is what counts.
+    assert_eq!(ending("greedy", "exec dd if=/dev/zero of=/dev/null bs=200M count=1"), 128 + 9);
 
     let boot = || lab.exec("n1", "cat /proc/sys/kernel/random/boot_id");
     let before = boot().ok();
@@ -55,7 +59,7 @@ fn production_settings_install_enforce_a_memory_limit_and_survive_a_reboot() {
     });
     eventually("the cluster is healthy", || lab.on_cluster("status", &[]).code == 0);
     let lookup = "until nslookup kubernetes.default.svc.cluster.local; do sleep 1; done";
-    assert_eq!(ending("after", lookup), "Completed");
+    assert_eq!(ending("after", lookup), 0);
     assert_eq!(on_host("swapon --noheadings; firewall-cmd --state"), "running");
     assert_eq!(lab.apply(&[]).exits(0).json["changed"], 0);
 }
