@@ -14,7 +14,7 @@ use upshift_protocol::{Method, paths};
 pub fn run() -> Result<()> {
     let settings: ApproverSettings = super::settings(APPROVER_SETTINGS)?;
     let api = Api::new(&settings.server)?;
-    let signers = signer::load(&format!("{}/authority", super::credentials_directory()?))?;
+    let signers = signer::load(&format!("{}/signers", super::credentials_directory()?))?;
     let is_renewal = |request: &Value| request["spec"]["signerName"] == RENEWAL_SIGNER;
     let pending = |request: &Value| {
         let status = &request["status"];

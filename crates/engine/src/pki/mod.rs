@@ -65,6 +65,15 @@ impl Authority {
         })
     }
 
+    /// The text of [`upshift_pki::Signers`]: the CAs, without the keys for tokens and Secrets.
+    pub fn signers(&self) -> String {
+        let Self { cluster, etcd, front_proxy, bridges, .. } = self;
+        let signers = serde_json::json!({
+            "version": 1, "cluster": cluster, "etcd": etcd, "front_proxy": front_proxy, "bridges": bridges,
+        });
+        format!("{signers:#}\n")
+    }
+
     /// The one that signs now.
     pub fn ca(&self, signer: Signer) -> &Ca {
         [&self.cluster, &self.etcd, &self.front_proxy][signer as usize]

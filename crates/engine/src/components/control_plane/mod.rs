@@ -133,9 +133,11 @@ fn approver<'a>(planner: &mut Planner<'a>, master: &'a Machine<'a>) -> Result<()
     let settings = ApproverSettings { version: SETTINGS_VERSION, server: planner.site.api_url_for(master) };
     step.file(APPROVER_SETTINGS, 0o644, format!("{:#}\n", json!(settings)));
     step.depends_on("agent", planner.agent_sha256(step.machine));
-    Signer::ALL.into_iter().for_each(|signer| step.trusts(signer));
+    // Under RHEL's SELinux policy systemd reads credentials from /etc, and not from /var/lib.
+    const SIGNERS: &str = "/etc/upshift/signers.json";
+    step.file(SIGNERS, 0o600, planner.authority.signers());
     let unit = systemd::confined_agent("Answers hosts' certificate requests", "approver", NAME, "");
-    step.service(NAME, format!("{unit}\n[Service]\nLoadCredential=authority:{}\n", paths::AUTHORITY));
+    step.service(NAME, format!("{unit}\n[Service]\nLoadCredential=signers:{SIGNERS}\n"));
     planner.add(step);
     Ok(())
 }
