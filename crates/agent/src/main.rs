@@ -73,6 +73,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["no-token-from", key_id] => keys::no_token_from(key_id),
         ["approver"] => services::approver::run(),
         ["snapshot"] => etcd::snapshots::scheduled(),
+        ["collector"] => services::collector::run(),
         ["login"] => services::login::run(),
         ["provisioner", settings] => services::provisioner::run(settings),
         ["mount", "prepare", name] => storage::mounts::prepare(name),

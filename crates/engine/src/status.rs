@@ -128,6 +128,7 @@ pub fn status(site: &Site, live: &Live) -> Result<(Status, Vec<Finding>), Findin
     findings.extend(census.findings);
     findings.extend(site.etcd_hosts().filter_map(|machine| overdue(site, machine, &status.snapshots)));
     findings.extend(site.machines.iter().filter_map(self_upkeep::trouble));
+    findings.extend(crate::components::storage::unlimited_claims(site));
     findings.extend(notices(site, live));
     Ok((status, findings))
 }

@@ -9,6 +9,8 @@ use std::net::{IpAddr, Ipv4Addr};
 pub struct Questions {
     pub names: Vec<String>,
     pub disks: Vec<String>,
+    /// On an NFS server: the directory that holds the claims.
+    pub claims: Option<String>,
     pub devices: Vec<String>,
     pub paths: Vec<String>,
     pub programs: Vec<String>,

@@ -14,6 +14,7 @@ pub mod login;
 mod message;
 pub mod paths;
 pub mod probe;
+pub mod registry;
 pub mod services;
 pub mod share;
 pub mod snapshot;

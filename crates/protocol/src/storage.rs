@@ -28,6 +28,8 @@ pub struct StorageFacts {
     pub labelled: Vec<Device>,
     /// glusterd's own record of [`VOLUME`]. Empty where it has none.
     pub volume: BTreeMap<String, String>,
+    /// The NFS export for claims and the mounted bricks, each with whether it enforces project quotas.
+    pub quotas: BTreeMap<String, bool>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

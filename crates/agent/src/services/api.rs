@@ -22,6 +22,10 @@ pub struct Api {
     server: String,
 }
 
+fn text(object: &Value, field: &str) -> String {
+    object["metadata"][field].as_str().unwrap_or_default().to_owned()
+}
+
 impl Api {
     pub fn new(server: &str) -> Result<Self> {
         let directory = super::credentials_directory()?;
@@ -34,6 +38,27 @@ impl Api {
 
     pub fn send(&self, method: Method, path: &str, body: &str) -> Result<HttpReply> {
         http::send(&self.client, method, &format!("{}{path}", self.server), body, http::CALL_TIMEOUT)
+    }
+
+    /// Shows `see` each object of a collection, and returns the version at which they were read.
+    pub fn list(&self, path: &str, mut see: impl FnMut(&Value)) -> Result<String> {
+        let mut next_page = String::new();
+        loop {
+            let reply = self
+                .send(Method::Get, &format!("{path}?limit=200&continue={next_page}"), "")
+                .context(WAITING)?;
+            ensure!(reply.is_success(), "{WAITING}: {}", reply.complaint());
+            let page = reply.json();
+            page["items"]
+                .as_array()
+                .with_context(|| format!("{path} is not a list"))?
+                .iter()
+                .for_each(&mut see);
+            next_page = text(&page, "continue");
+            if next_page.is_empty() {
+                return Ok(text(&page, "resourceVersion"));
+            }
+        }
     }
 
     /// Keeps a summary of each object of a collection, and calls `act` with them all whenever any have changed.
@@ -63,26 +88,13 @@ impl Api {
         summarise: &impl Fn(&Value) -> Option<T>,
         act: &mut impl FnMut(&BTreeMap<String, T>) -> Result<()>,
     ) -> Result<std::convert::Infallible> {
-        let text =
-            |object: &Value, field: &str| object["metadata"][field].as_str().unwrap_or_default().to_owned();
         let name = |object: &Value| match text(object, "namespace").as_str() {
             "" => text(object, "name"),
             namespace => format!("{namespace}/{}", text(object, "name")),
         };
-        let (mut known, mut next_page) = (BTreeMap::new(), String::new());
-        let mut version = loop {
-            let reply = self
-                .send(Method::Get, &format!("{path}?limit=200&continue={next_page}"), "")
-                .context(WAITING)?;
-            ensure!(reply.is_success(), "{WAITING}: {}", reply.complaint());
-            let page = reply.json();
-            let items = page["items"].as_array().into_iter().flatten();
-            known.extend(items.filter_map(|object| Some((name(object), summarise(object)?))));
-            next_page = text(&page, "continue");
-            if next_page.is_empty() {
-                break text(&page, "resourceVersion");
-            }
-        };
+        let mut known = BTreeMap::new();
+        let mut version =
+            self.list(path, |object| known.extend(summarise(object).map(|summary| (name(object), summary))))?;
         loop {
             act(&known)?;
             let lines = self.watch(path, &version).context(WAITING)?;

@@ -3,6 +3,7 @@
 mod api;
 pub mod api_proxy;
 pub mod approver;
+pub mod collector;
 pub mod host_nft;
 pub mod login;
 pub mod network;

@@ -1,12 +1,15 @@
-//! Gives each claim of one StorageClass a directory and a volume, and deletes those that are released.
+//! Gives each claim of one StorageClass a directory and a volume, limits it to its size, and deletes those that
+//! are released.
 //!
 //! Several may run at once: a volume is named after its claim's uid, so all do the same thing. They do it
 //! in turn, since GlusterFS can split a directory in two when several clients make it at once.
 
 use super::api::Api;
 use crate::storage::mounts;
+use crate::storage::quotas::{self, Limit};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
@@ -17,6 +20,9 @@ const VOLUMES: &str = "/api/v1/persistentvolumes";
 /// Kubernetes sets this on a claim for which it has found no volume.
 const ASKED_OF: &str = "volume.kubernetes.io/storage-provisioner";
 const MADE_BY: &str = "pv.kubernetes.io/provisioned-by";
+
+/// Volumes from before sizes were enforced lack this, since they may have outgrown theirs.
+const LIMITED: &str = "upshift/limit-size";
 
 struct Provisioner {
     api: Api,
@@ -33,6 +39,21 @@ pub fn run(path: &str) -> Result<()> {
             api.follow(VOLUMES, released, |volumes| {
                 each(volumes.values(), |volume| provisioner.delete(volume))
             })
+        });
+        scope.spawn(|| {
+            api.follow(
+                VOLUMES,
+                |volume| limit_of(settings, volume),
+                |volumes| {
+                    let limits = with_projects_apart(volumes.values().cloned().collect());
+                    let places = if settings.mount.is_some() {
+                        quotas::on_bricks()
+                    } else {
+                        vec![settings.directory.clone()]
+                    };
+                    places.iter().map(|place| quotas::enforce(place, &limits)).fold(Ok(()), Result::and)
+                },
+            )
         });
         let waiting = |claim: &Value| {
             (claim["metadata"]["annotations"][ASKED_OF] == settings.name
@@ -67,6 +88,33 @@ fn is_to_go(settings: &ProvisionerSettings, volume: &Value) -> bool {
             .any(|source| volume["spec"][source]["path"] == format!("{}/{name}", settings.directory))
 }
 
+/// With the time at which the volume was made.
+fn limit_of(settings: &ProvisionerSettings, volume: &Value) -> Option<(String, Limit)> {
+    let (annotations, name) = (&volume["metadata"]["annotations"], text(volume, "/metadata/name"));
+    if annotations[MADE_BY] != settings.name || annotations[LIMITED] != "true" {
+        return None;
+    }
+    // A uid begins with random digits. The site's own projects have low numbers.
+    let project = u32::from_str_radix(name.strip_prefix("pvc-")?.get(..8)?, 16).ok()? >> 2 | 1 << 30;
+    let bytes = quotas::bytes_of(text(volume, "/spec/capacity/storage"))?;
+    Some((
+        text(volume, "/metadata/creationTimestamp").to_owned(),
+        Limit { volume: name.to_owned(), project, bytes },
+    ))
+}
+
+/// Of two that would share a project, the younger gives way.
+fn with_projects_apart(mut limits: Vec<(String, Limit)>) -> Vec<Limit> {
+    limits.sort_by(|one, other| one.0.cmp(&other.0));
+    let mut taken = BTreeSet::new();
+    for (_, limit) in &mut limits {
+        while !taken.insert(limit.project) {
+            limit.project += 1;
+        }
+    }
+    limits.into_iter().map(|(_, limit)| limit).collect()
+}
+
 fn volume_for(settings: &ProvisionerSettings, claim: &Value, class: &Value) -> Result<Value> {
     let (asked, metadata) = (&claim["spec"], &claim["metadata"]);
     ensure!(asked["volumeMode"] != "Block", "this class has directories, and no block devices");
@@ -84,7 +132,7 @@ fn volume_for(settings: &ProvisionerSettings, claim: &Value, class: &Value) -> R
     if class["mountOptions"].is_array() {
         spec["mountOptions"] = class["mountOptions"].clone();
     }
-    let metadata = json!({"name": name, "annotations": {MADE_BY: settings.name}});
+    let metadata = json!({"name": name, "annotations": {MADE_BY: settings.name, LIMITED: "true"}});
     Ok(json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec}))
 }
 
@@ -200,6 +248,27 @@ mod tests {
             *changed.pointer_mut(pointer).unwrap() = json!(value);
             assert!(!is_to_go(&settings, &changed), "{pointer}");
         }
+    }
+
+    #[test]
+    fn each_new_volume_has_a_project_of_its_own_and_an_older_one_no_limit() {
+        let (settings, mut volume) = made(json!({"resources": {"requests": {"storage": "1Gi"}}})).unwrap();
+        let limits = [("pvc-00000004-a", "2027"), ("pvc-00000005-b", "2026")].map(|(name, made)| {
+            (volume["metadata"]["name"], volume["metadata"]["creationTimestamp"]) =
+                (json!(name), json!(made));
+            limit_of(&settings, &volume).unwrap()
+        });
+        let limit = |volume: &str, project: u32| Limit {
+            volume: volume.into(),
+            project: project + (1 << 30),
+            bytes: 1 << 30,
+        };
+        assert_eq!(
+            with_projects_apart(limits.into()),
+            [limit("pvc-00000005-b", 1), limit("pvc-00000004-a", 2)]
+        );
+        volume["metadata"]["annotations"][LIMITED].take();
+        assert_eq!(limit_of(&settings, &volume), None);
     }
 
     #[test]

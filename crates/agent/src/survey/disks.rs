@@ -11,6 +11,11 @@ pub fn survey(paths: &[String]) -> BTreeMap<String, Disk> {
     paths.iter().filter_map(|path| Some((path.clone(), disk(path, &mounts)?))).collect()
 }
 
+/// The filesystem that holds `path`, or would hold it.
+pub fn of(path: &str) -> Option<Disk> {
+    disk(path, &files::text("/proc/self/mounts"))
+}
+
 fn disk(path: &str, mounts: &str) -> Option<Disk> {
     let existing = Path::new(path).ancestors().find_map(|ancestor| ancestor.canonicalize().ok())?;
     let space = rustix::fs::statvfs(&existing).ok()?;

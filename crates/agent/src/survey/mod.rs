@@ -6,6 +6,8 @@ mod network;
 mod system;
 mod units;
 
+pub use disks::of as disk_of;
+
 pub use network::mangles_offloaded_checksums;
 pub use units::units;
 
@@ -29,7 +31,7 @@ pub fn facts(questions: &Questions) -> Result<Facts> {
         let units = if system.systemd { units(&questions.units)? } else { BTreeMap::new() };
         Ok(Facts {
             installed: installed(units.get("containerd").is_some_and(UnitState::is_active))?,
-            storage: crate::storage::survey(&questions.devices)?,
+            storage: crate::storage::survey(questions)?,
             disks: disks::survey(&questions.disks),
             paths: present.map(|path| (path.clone(), first_names(path))).collect(),
             programs: questions.programs.iter().filter(|program| command::exists(program)).cloned().collect(),

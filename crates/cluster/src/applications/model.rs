@@ -41,6 +41,8 @@ pub struct ImageRegistry {
     pub storage: RegistryStorage,
     /// What another registry left in the storage is to be served.
     pub adopt: bool,
+    /// 0 keeps every image for ever.
+    pub keep_unnamed_days: u64,
 }
 
 #[derive(Debug, Clone)]

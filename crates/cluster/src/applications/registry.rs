@@ -57,6 +57,7 @@ pub fn read(reader: &Reader, hosts: &mut [Host], shares: &Storage, subdomain: &s
         users: users(reader),
         storage,
         adopt: reader.shared("upshift_registry_adopt_storage").is_true(),
+        keep_unnamed_days: reader.shared("upshift_registry_keep_unnamed_days").parsed().unwrap_or_default(),
     }
 }
 

@@ -91,7 +91,7 @@ pub fn questions() -> Questions {
             &[
                 &paths::UNITS[..],
                 &["firewalld", system::NETWORK_MANAGER, etcd::snapshot::TIMER, etcd::snapshot::SERVICE],
-                &[self_upkeep::TIMER, self_upkeep::SERVICE],
+                &[self_upkeep::TIMER, self_upkeep::SERVICE, applications::COLLECTOR],
                 &system::TIME_SERVICES,
             ]
             .concat(),

@@ -82,7 +82,9 @@ pub const PACKAGES: [Package; 16] = [
     Package {
         program: "mkfs.xfs",
         names: ["xfsprogs"; 2],
-        wanted: |_, machine| machine.host.bricks.is_some(),
+        wanted: |_, machine| {
+            machine.host.bricks.is_some() || machine.facts.storage.quotas.values().any(|enforces| *enforces)
+        },
     },
     Package { program: "chronyd", names: ["chrony"; 2], wanted: |_, machine| lacks_time_service(machine) },
     Package {

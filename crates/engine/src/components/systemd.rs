@@ -5,7 +5,12 @@ use upshift_protocol::{Change, paths};
 
 /// One word of `ExecStart`, with nothing left that systemd would split or expand.
 pub fn quote(word: &str) -> String {
-    let escaped = word.replace('%', "%%").replace('$', "$$");
+    quote_path(&word.replace('$', "$$"))
+}
+
+/// One of a list of paths, in which systemd expands no variables.
+pub fn quote_path(path: &str) -> String {
+    let escaped = path.replace('%', "%%");
     if escaped.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_=/.,:".contains(&byte)) {
         escaped
     } else {

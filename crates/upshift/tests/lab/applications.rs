@@ -93,7 +93,7 @@ fn a_pushed_image_answers_through_the_routers_and_users_log_in() {
     let mut adopting = settings.clone();
     adopting["upshift_registry_adopt_storage"] = json!(true);
     apply(&adopting).exits(0);
-    assert_eq!(apply(&settings).exits(0).json["changed"], 0);
+    assert_eq!(apply(&settings).exits(0).json["changed"], 1, "adopted storage had no collector");
     lab.fetch_ca("m1");
     lab.publish("i1");
     assert_eq!(lab.nodes_of("-l app=web"), json!(["n1"]));
@@ -117,6 +117,7 @@ fn a_pushed_image_answers_through_the_routers_and_users_log_in() {
     assert_eq!([on_node(5000), on_node(5001)], ["401", "405"]);
     assert!(lab.push_busybox("i1", "ci:guess").stderr.contains("401"));
     lab.push_busybox("i2", "ci:pushes").ok();
+    only_the_image_that_nothing_names_is_collected(&lab);
 
     let status = lab.on_cluster("status", &flags).exits(0).json;
     assert_eq!(status["status"]["services"]["router"], "*.apps.test; healthy on i1, i2");
@@ -145,6 +146,30 @@ fn a_pushed_image_answers_through_the_routers_and_users_log_in() {
     lab.assert_second_apply_is_idle(&["m1", "i1"], &flags);
     lab.stop("i2");
     assert_eq!(lab.page("i1").ok(), "hello");
+}
+
+/// The tag moves on twice from the image that the pod runs.
+fn only_the_image_that_nothing_names_is_collected(lab: &TestLab) {
+    let call = format!(
+        "call() {{ {} -K login.curl -H \"Content-Type: $kind\" -H \"Accept: $kind\" \"$@\"; }}
+        kind=application/vnd.oci.image.manifest.v1+json at=https://{REGISTRY}/v2/team/web/manifests",
+        lab.curl_through("i1")
+    );
+    lab.run(&format!("{call}; for next in 2 3; do sed \"1s/^{{/{{$(printf %${{next}}s)/\" manifest >manifest$next; call -f -T manifest$next $at/1; done")).ok();
+    let round = |deleted: &str| {
+        lab.exec("i2", "systemctl restart upshift-collector").ok();
+        let log = "journalctl -o cat _SYSTEMD_INVOCATION_ID=$(systemctl show --value -p InvocationID upshift-collector)";
+        eventually("a round ends", || lab.exec("i2", log).ok().ends_with(deleted));
+    };
+    round("deleted 0 blobs");
+    let age = r#"cd /srv/images/docker; sed -Ei 's/":[0-9]{10}/":1/g' .upshift-unnamed.json; find . -type f -exec touch -d @1 {} +"#;
+    lab.exec("i2", age).ok();
+    round("deleted 1 blobs");
+    let ask = r#"call -o /dev/null -w '%{http_code} ' $at/sha256:$(sha256sum <$file | cut -c-64)"#;
+    assert_eq!(
+        lab.run(&format!("{call}; for file in manifest manifest2 manifest3; do {ask}; done")).ok(),
+        "200 404 200"
+    );
 }
 
 /// A plugin as they come: a DaemonSet that gives each node its CNI configuration.

@@ -191,7 +191,11 @@ fn certificates_that_last_minutes_are_renewed_through_three_lifetimes_with_nobod
         );
     }
     assert_eq!(
-        lab.exec("e1", "find /etc /var/lib/upshift -name '*ca.key' -o -name authority.json -o -name signers.json").ok(),
+        lab.exec(
+            "e1",
+            "find /etc /var/lib/upshift -name '*ca.key' -o -name authority.json -o -name signers.json"
+        )
+        .ok(),
         ""
     );
 }

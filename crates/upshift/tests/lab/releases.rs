@@ -18,6 +18,21 @@ fn programs(name: &str) -> Option<PathBuf> {
 }
 
 impl TestLab {
+    /// The last release makes the lab and its bundle, and is the `upshift` in it.
+    fn of_last_release(directory: &Path, inventory: &str) -> Self {
+        let mut lab = Self::not_yet_up();
+        let path = lab.write("hosts", inventory);
+        let mut up = std::process::Command::new(directory.join("upshift"));
+        lab.report =
+            Ran::of(up.args(["lab", "up", "--json", "-i", &path, "--dir"]).arg(lab.dir()), "").exits(0).json;
+        lab
+    }
+
+    fn move_to_this_release(&self) {
+        let link = self.dir().join("bin/upshift");
+        std::fs::remove_file(&link).unwrap();
+        std::os::unix::fs::symlink(crate::harness::upshift().get_program(), link).unwrap();
+    }
     #[track_caller]
     fn assert_runs(&self, kubernetes: &str, etcd: &str) {
         assert_eq!(self.kubelet_versions(), [format!("v{kubernetes}")].into());
@@ -38,23 +53,17 @@ fn a_cluster_of_the_last_release_is_upgraded_to_1_36_while_a_client_writes() {
     let [Some(old), Some(next), Some(newest)] = ["last-release", "1.35", "1.36"].map(programs) else {
         return;
     };
-    let (old, next, newest) = (old.join("upshift"), bundle_from(&next), bundle_from(&newest));
-    let mut lab = TestLab::not_yet_up();
-    let path = lab.write(
-        "hosts",
+    let (next, newest) = (bundle_from(&next), bundle_from(&newest));
+    let lab = TestLab::of_last_release(
+        &old,
         "[lb]\nlb\n[masters]\nm[1:3]\n[nodes]\nm[1:3]\nn1 openshift_node_group_name=node-config-infra\nn2\n\
         [all:vars]\nopenshift_master_default_subdomain=apps.test\n",
     );
-    let mut up = std::process::Command::new(&old);
-    lab.report =
-        Ran::of(up.args(["lab", "up", "--json", "-i", &path, "--dir"]).arg(lab.dir()), "").exits(0).json;
     lab.apply(&[]).exits(0);
     lab.fetch_ca("m1");
     lab.publish("n1");
 
-    let link = lab.dir().join("bin/upshift");
-    std::fs::remove_file(&link).unwrap();
-    std::os::unix::fs::symlink(crate::harness::upshift().get_program(), link).unwrap();
+    lab.move_to_this_release();
     assert!(lab.on_cluster("status", &[]).exits(0).finding_ids().contains(&"release-ended"));
     let writer = Writer::start(&lab, "upgrade");
     lab.apply(&[]).exits(0);
@@ -92,4 +101,55 @@ fn a_fresh_cluster_of_1_36_passes_the_proof_and_is_restored_from_a_backup() {
     etcd(&["restore", "saved", "--passphrase-file", "passphrase", "--yes", "--log-file", "restore.log"])
         .exits(0);
     assert_eq!(lab.kubectl(&["get", "secrets", "-oname"]).ok(), "secret/before");
+}
+
+#[test]
+#[ignore = "slow: scripts/test slow"]
+fn the_last_releases_cluster_bundle_and_backup_are_taken_over_whole() {
+    let Some(old) = programs("last-release") else { return };
+    let lab = TestLab::of_last_release(
+        &old,
+        "[lb]\nlb\n[masters]\nm1\n[etcd]\nm1\ne[1:2]\n[nodes]\nm1\nn1 openshift_node_group_name=node-config-infra\n\
+        [all:vars]\nopenshift_master_default_subdomain=apps.test\n",
+    );
+    lab.apply(&[]).exits(0);
+    lab.fetch_ca("m1");
+    lab.publish("n1");
+    lab.run(
+        "kubectl create secret generic before --from-literal=key=canary; kubectl create token default >token",
+    )
+    .ok();
+    lab.write("passphrase", "open sesame");
+    lab.on_cluster("etcd backup old.bak --passphrase-file passphrase", &[]).exits(0);
+    let bundle = lab.on_cluster("inventory", &["--host", "m1"]).json["upshift_bundle"].take();
+    let stored = || {
+        let files = lab.run(&format!("cd {bundle}; find -L . -type f | sort | xargs sha256sum")).ok();
+        (files, lab.cluster_id("e1"), lab.exec("m1", "cat /etc/kubernetes/pki/ca.crt").ok())
+    };
+    let runs = || lab.on_cluster("history", &[]).exits(0).json["runs"].as_array().unwrap().clone();
+    let (before, history, pod) =
+        (stored(), runs(), lab.kubectl(&["get", "pods", "-ojsonpath={..containerID}"]).ok());
+
+    lab.move_to_this_release();
+    lab.on_cluster("status", &[]).exits(0);
+    lab.apply(&[]).exits(0);
+    assert_eq!(lab.kubectl(&["get", "pods", "-ojsonpath={..containerID}"]).ok(), pod);
+    lab.assert_second_apply_is_idle(&["lb", "m1", "e1", "n1"], &[]);
+    lab.kubectl(&["create", "secret", "generic", "after"]).ok();
+
+    lab.change("etcd restore old.bak --passphrase-file passphrase", &[]).exits(0);
+    assert_eq!(lab.kubectl(&["get", "secrets", "-oname"]).ok(), "secret/before");
+    assert_eq!(lab.get("secret before")["data"]["key"], "Y2FuYXJ5");
+    lab.apply(&[]).exits(0);
+    lab.on_cluster("status", &[]).exits(0);
+    assert_eq!(stored(), before);
+    assert_eq!(runs()[..history.len()], history);
+    let review = r#"printf '{"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": "%s"}}' $(cat token)"#;
+    assert_eq!(
+        lab.run(&format!("{review} | kubectl create -f - -ojsonpath={{.status.authenticated}}")).ok(),
+        "true"
+    );
+    lab.run(r#"kubectl patch deployment web -p '{"spec": {"template": {"spec": {"containers": [{"name": "web", "imagePullPolicy": "Always"}]}}}}'
+        kubectl rollout status deployment web --timeout=120s"#).ok();
+    crate::installed::eventually("the application answers", || lab.page("n1").stdout == "hello\n");
 }

@@ -28,8 +28,7 @@ fn a_balancer_three_masters_and_four_nodes_survive_any_one_master() {
         lab.exec(node, "for name in kubernetes.default.svc.cluster.local lb.corp.example; do busybox nslookup -type=a $name 100.68.0.10; done").ok();
     assert!(answer.contains("Address: 100.68.0.1\n") && answer.contains(lab.address(balancer)), "{answer}");
     for host in [node, balancer] {
-        let keys =
-            "find /etc /var/lib/upshift -name '*ca.key' -o -name sa.key -o -name authority.json -o -name signers.json";
+        let keys = "find /etc /var/lib/upshift -name '*ca.key' -o -name sa.key -o -name authority.json -o -name signers.json";
         assert_eq!(lab.exec(host, keys).ok(), "");
     }
     lab.assert_second_apply_is_idle(&[&masters[..], &[balancer, node]].concat(), &[]);

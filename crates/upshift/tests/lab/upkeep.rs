@@ -21,6 +21,20 @@ fn pin_a_workload(lab: &TestLab) {
 }
 
 #[test]
+fn a_small_cluster_moves_to_the_next_minor_version() {
+    let lab =
+        TestLab::from_text("[masters]\nm1\n[nodes]\nm1\nn1\n[all:vars]\nupshift_kubernetes_version=1.33\n");
+    lab.apply(&[]).exits(0);
+    lab.kubectl(&["create", "secret", "generic", "canary", "--from-literal=key=canary"]).ok();
+    assert_eq!(lab.kubelet_versions(), ["v1.33".into()].into());
+    lab.change("upgrade", &["--to", "1.34"]).exits(0);
+    assert_eq!(lab.kubelet_versions(), ["v1.34".into()].into());
+    assert_eq!(lab.kubectl(&["version", "-ojson"]).json["serverVersion"]["minor"], "34");
+    assert_eq!(lab.get("secret canary")["data"]["key"], "Y2FuYXJ5");
+    lab.assert_second_apply_is_idle(&["m1", "n1"], &[]);
+}
+
+#[test]
 #[ignore = "slow: scripts/test slow"]
 fn a_cluster_is_upgraded_and_its_first_master_replaced_while_a_client_writes() {
     let lab = TestLab::from_text(

@@ -1,5 +1,6 @@
 //! What applications and their owners get: a router, a registry, logins and the operator's manifests.
 
+mod collector;
 pub mod login;
 mod manifests;
 pub mod pod;
@@ -7,6 +8,7 @@ mod refusals;
 pub mod registry;
 pub mod router;
 
+pub use collector::NAME as COLLECTOR;
 pub use login::authenticators;
 pub use manifests::plan_cni;
 pub use refusals::refusals;

@@ -1,8 +1,8 @@
 //! CNCF Distribution. Its accounts can do all or nothing, so nodes pull from a second, read-only
 //! server on the same storage, and their password cannot push.
 
-use super::keep_objects;
 use super::pod::{self, ServicePod};
+use super::{collector, keep_objects};
 use crate::components::addons::Object;
 use crate::components::storage::mounts;
 use crate::components::systemd::WRITTEN_BY;
@@ -128,7 +128,7 @@ pub fn objects(site: &Site, authority: &Authority) -> Vec<Object> {
             ".dockerconfigjson": encoded(&auths.to_string()),
         },
     });
-    vec![
+    let mut objects = vec![
         Object::new("v1", "Service", NAMESPACE, SERVICE, json!({"spec": service})),
         Object::new(
             "v1",
@@ -138,7 +138,9 @@ pub fn objects(site: &Site, authority: &Authority) -> Vec<Object> {
             json!({"spec": {"type": "ExternalName", "externalName": target}}),
         ),
         Object::new("v1", "Secret", NAMESPACE, "registry-login", login),
-    ]
+    ];
+    objects.extend(collector::objects());
+    objects
 }
 
 pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
@@ -162,6 +164,7 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
         step.needs(mounts::PARTS.map(Need::Here));
         configure(planner, &mut step)?.add_to(&mut step, planner, health(site));
         planner.add(step);
+        collector::plan(planner, machine, true)?;
     }
     for machine in others {
         let mut step = planner.desire(
@@ -174,6 +177,7 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
         step.harms(pod::is_placed(machine, NAME), "END the registry on this host");
         pod::nothing_else(&mut step, NAME);
         planner.add(step);
+        collector::plan(planner, machine, false)?;
     }
     mounts::plan_leftovers(planner, NAME);
     site.nodes().for_each(|machine| trust(planner, machine));
@@ -244,7 +248,7 @@ fn configure(planner: &Planner, step: &mut Desired) -> Result<ServicePod, Findin
 }
 
 /// It lies inside the mount, so the pod does not start while that is down.
-fn shared_folder(site: &Site, authority: &Authority) -> Option<String> {
+pub fn shared_folder(site: &Site, authority: &Authority) -> Option<String> {
     let point = mounts::of_registry(site.cluster)?.point();
     let own = if site.cluster.applications.registry.adopt {
         String::new()

@@ -15,7 +15,7 @@ use upshift_cluster::{Cluster, GLUSTER_LABEL, Host, Remote};
 use upshift_findings::Finding;
 use upshift_protocol::paths;
 use upshift_protocol::services::SETTINGS_VERSION;
-use upshift_protocol::storage::{CLAIMS_LOCK, MOUNTS, ProvisionerSettings};
+use upshift_protocol::storage::{CLAIMS_LOCK, DISKS, MOUNTS, ProvisionerSettings};
 
 const GROUP: &str = "upshift:provisioners";
 const SERVICE_PREFIX: &str = "upshift-claims-";
@@ -139,6 +139,35 @@ pub fn ending(site: &Site, live: &Live) -> Vec<String> {
     ending.map(|(class, _)| format!("{}-storage", class.kind)).collect()
 }
 
+/// Where one claim can fill the storage for all.
+pub fn unlimited(site: &Site) -> Vec<Finding> {
+    let warn = |place: &str, fix: &str| {
+        let message = format!("claims' sizes are not enforced on {place}, so one claim can fill it for all");
+        Finding::warning("claim-sizes-unenforced", message).fix(fix)
+    };
+    let mut findings = Vec::new();
+    for machine in &site.machines {
+        let lacking = machine.facts.storage.quotas.iter().filter(|(_, enforces)| !**enforces);
+        findings.extend(lacking.map(|(place, _)| {
+            let fix = if place.starts_with(DISKS) {
+                "the brick gets quotas when it is next mounted: after `upshift apply`, run `upshift restart --reboot --limit glusterfs`"
+            } else {
+                "put that directory on an XFS filesystem that is mounted with the option prjquota"
+            };
+            warn(place, fix).on(&machine.host.name)
+        }));
+    }
+    let foreign = site
+        .cluster
+        .storage
+        .gluster
+        .iter()
+        .filter(|gluster| gluster.class && gluster.volume != Remote::OwnGluster);
+    let fix = "its owner can limit each directory under /volumes";
+    findings.extend(foreign.map(|gluster| warn(&mounts::describe(&gluster.volume), fix)));
+    findings
+}
+
 pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
     let site = planner.site;
     for (what, wanted, objects) in groups(site.cluster) {
@@ -190,8 +219,11 @@ fn run<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, class: Class) ->
         step.run(["touch", &format!("{mount}/{CLAIMS_LOCK}")]);
     }
     // It deletes what any user has written, so it is root, but can write nowhere else.
-    let writes = format!("ReadWritePaths={}", if class == NFS { &settings.directory } else { MOUNTS });
-    let own = ["ProtectSystem=strict", "NoNewPrivileges=yes", &writes];
+    let places = if class == NFS { settings.directory.clone() } else { format!("{MOUNTS} -{DISKS}") };
+    let writes = format!("ReadWritePaths={places}");
+    // Quotas take CAP_SYS_ADMIN. The filter keeps it from mounting anything with that.
+    let own =
+        ["ProtectSystem=strict", "NoNewPrivileges=yes", &writes, "SystemCallFilter=quotactl quotactl_fd"];
     let command = ["provisioner", &settings_path(&name)];
     step.service(
         &name,
@@ -199,7 +231,7 @@ fn run<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, class: Class) ->
             "Makes and deletes claims' volumes",
             &command,
             &name,
-            "CAP_DAC_OVERRIDE CAP_FOWNER",
+            "CAP_DAC_OVERRIDE CAP_FOWNER CAP_SYS_ADMIN",
             &own,
         ),
     );

@@ -118,13 +118,13 @@ fn unit_prefix() -> String {
     format!("{}-", DISKS[1..].replace('/', "-"))
 }
 
-/// With `nofail`, a dead disk does not stop the boot.
+/// With `nofail`, a dead disk does not stop the boot. The first mount with quotas counts every file, which takes long.
 fn mount_disk(step: &mut Desired, uuid: &str) -> String {
     let unit = format!("{}{uuid:.8}.mount", unit_prefix());
     let text = format!(
         "{WRITTEN_BY}\n[Unit]\nDescription=A disk of GlusterFS\nBefore={PART}.service\n\n\
          [Mount]\nWhat=/dev/disk/by-uuid/{uuid}\nWhere={DISKS}/{uuid:.8}\nType=xfs\n\
-         Options=noatime,nodev,nosuid,nofail\nDirectoryMode=0700\nLazyUnmount=yes\n\n[Install]\nWantedBy={PART}.service\n"
+         Options=noatime,nodev,nosuid,nofail,prjquota\nTimeoutSec=1h\nDirectoryMode=0700\nLazyUnmount=yes\n\n[Install]\nWantedBy={PART}.service\n"
     );
     step.file(&format!("/etc/systemd/system/{unit}"), 0o644, text);
     step.act(Change::Enable { unit: unit.clone() });

@@ -10,7 +10,7 @@ mod nfs;
 mod tests;
 mod volume;
 
-pub use claims::{ending as ending_classes, objects};
+pub use claims::{ending as ending_classes, objects, unlimited as unlimited_claims};
 pub use gluster::{PART as GLUSTERD, holds_copies, is_needed_server, others_hold_all};
 pub use nfs::{PART as NFS_SERVER, registry_export};
 
@@ -45,6 +45,7 @@ pub fn add_questions(cluster: &Cluster, host: &Host, questions: &mut Questions) 
     if host.nfs {
         questions.paths.extend(nfs::paths_to_survey(cluster));
         questions.units.push(NFS_SERVER.to_owned());
+        questions.claims = cluster.storage.nfs.as_ref().map(nfs::volumes);
     }
     questions.units.extend(mounts::of(cluster, host).iter().map(mounts::Mount::service));
     questions.units.extend(claims::kept_by(cluster, host).map(claims::Class::service));
@@ -64,7 +65,8 @@ pub fn health(site: &Site, machine: &Machine) -> Vec<(&'static str, Condition)> 
 pub fn findings(site: &Site) -> Vec<Finding> {
     match site.intent {
         Intent::Converge | Intent::Upgrade => {
-            gluster::findings(site).into_iter().chain(mounts::changed_volume(site)).collect()
+            let refusals = gluster::findings(site).into_iter().chain(mounts::changed_volume(site));
+            refusals.chain(claims::unlimited(site)).collect()
         }
         _ => Vec::new(),
     }

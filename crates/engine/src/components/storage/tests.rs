@@ -193,9 +193,9 @@ fn another_volume_is_not_mounted_under_running_pods() {
     let facts = written.facts("m1");
     facts.installed.stamps.insert(mounts::SOURCE_STAMP.into(), "the cluster's GlusterFS".into());
     facts.units.insert("upshift-mount-glusterfs".into(), crate::written::running());
-    assert_eq!(ids(&written), ["setting-fixed"]);
+    assert_eq!(ids(&written), ["setting-fixed", "claim-sizes-unenforced"]);
     written.facts("m1").units.clear();
-    assert_eq!(ids(&written), [""; 0]);
+    assert_eq!(ids(&written), ["claim-sizes-unenforced"]);
 }
 
 #[test]
@@ -216,5 +216,5 @@ fn a_volume_that_never_answered_may_be_put_right() {
     facts.units.insert("upshift-mount-glusterfs".into(), crate::written::running());
     let mut corrected = servers("upshift_glusterfs_servers=192.0.2.1\nupshift_glusterfs_volume=site");
     *corrected.facts("m1") = facts.clone();
-    assert_eq!(ids(&corrected), [""; 0]);
+    assert_eq!(ids(&corrected), ["claim-sizes-unenforced"]);
 }

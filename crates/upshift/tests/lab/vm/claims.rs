@@ -7,7 +7,11 @@ use serde_json::json;
 impl TestLab {
     /// Returns the name of its volume.
     pub fn claim(&self, name: &str, class: Option<&str>) -> String {
-        let spec = json!({"accessModes": ["ReadWriteMany"], "storageClassName": class, "resources": {"requests": {"storage": "1Gi"}}});
+        self.claim_of("1Gi", name, class)
+    }
+
+    pub fn claim_of(&self, size: &str, name: &str, class: Option<&str>) -> String {
+        let spec = json!({"accessModes": ["ReadWriteMany"], "storageClassName": class, "resources": {"requests": {"storage": size}}});
         self.create(&json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec}));
         let claim = || self.get(&format!("pvc {name}"));
         eventually("the claim is bound", || claim()["status"]["phase"] == "Bound");

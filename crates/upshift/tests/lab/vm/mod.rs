@@ -4,6 +4,7 @@ mod claims;
 mod debian_kernel;
 mod external;
 mod selinux;
+mod sizes;
 mod storage;
 
 use crate::harness::TestLab;
