@@ -35,7 +35,7 @@ pub enum Request {
     /// `Option<String>`: the other run that holds the host, or `None` once this one does.
     Lock { holder: String },
     /// [`crate::Facts`].
-    Survey(Questions),
+    Survey(Box<Questions>),
     /// `u64`: milliseconds since 1970.
     Clock,
     /// `Option<Secret>`: the text of [`crate::paths::AUTHORITY`].

@@ -47,8 +47,8 @@ impl Survey {
             let authorities = scope.spawn(|| {
                 fleet.ask_all::<Option<Secret>>(|host| by_name[host].master.then_some(Request::Authority))
             });
-            let facts =
-                fleet.ask_all::<Facts>(|host| Some(Request::Survey(questions(cluster, by_name[host]))));
+            let facts = fleet
+                .ask_all::<Facts>(|host| Some(Request::Survey(questions(cluster, by_name[host]).into())));
             (facts, authorities.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         let mut authorities: BTreeMap<_, _> = authorities.into_iter().collect();
