@@ -6,7 +6,7 @@
 
 use super::api::Api;
 use crate::storage::mounts;
-use crate::storage::quotas::{self, Limit};
+use crate::storage::quotas::{self, Limit, Limiter};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -21,7 +21,7 @@ const VOLUMES: &str = "/api/v1/persistentvolumes";
 const ASKED_OF: &str = "volume.kubernetes.io/storage-provisioner";
 const MADE_BY: &str = "pv.kubernetes.io/provisioned-by";
 
-/// Volumes from before sizes were enforced lack this, since they may have outgrown theirs.
+/// A volume that was made where sizes were not enforced lacks this, since it may have outgrown its own.
 const LIMITED: &str = "upshift/limit-size";
 
 struct Provisioner {
@@ -41,17 +41,16 @@ pub fn run(path: &str) -> Result<()> {
             })
         });
         scope.spawn(|| {
+            let mut limiter = Limiter::new(settings.mount.is_some());
             api.follow(
                 VOLUMES,
                 |volume| limit_of(settings, volume),
                 |volumes| {
                     let limits = with_projects_apart(volumes.values().cloned().collect());
-                    let places = if settings.mount.is_some() {
-                        quotas::on_bricks()
-                    } else {
-                        vec![settings.directory.clone()]
-                    };
-                    places.iter().map(|place| quotas::enforce(place, &limits)).fold(Ok(()), Result::and)
+                    places(settings)
+                        .iter()
+                        .map(|place| limiter.enforce(place, &limits))
+                        .fold(Ok(()), Result::and)
                 },
             )
         });
@@ -86,6 +85,11 @@ fn is_to_go(settings: &ProvisionerSettings, volume: &Value) -> bool {
         && [settings.source.as_str(), "local"]
             .iter()
             .any(|source| volume["spec"][source]["path"] == format!("{}/{name}", settings.directory))
+}
+
+/// Where this host's own disks hold the volumes.
+fn places(settings: &ProvisionerSettings) -> Vec<String> {
+    if settings.mount.is_some() { quotas::on_bricks() } else { vec![settings.directory.clone()] }
 }
 
 /// With the time at which the volume was made.
@@ -132,7 +136,7 @@ fn volume_for(settings: &ProvisionerSettings, claim: &Value, class: &Value) -> R
     if class["mountOptions"].is_array() {
         spec["mountOptions"] = class["mountOptions"].clone();
     }
-    let metadata = json!({"name": name, "annotations": {MADE_BY: settings.name, LIMITED: "true"}});
+    let metadata = json!({"name": name, "annotations": {MADE_BY: settings.name}});
     Ok(json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec}))
 }
 
@@ -166,7 +170,13 @@ impl Provisioner {
             self.api.send(Method::Get, &format!("/apis/storage.k8s.io/v1/storageclasses/{class}"), "")?;
         ensure!(class.is_success(), "{}", class.complaint());
         match volume_for(&self.settings, claim, &class.json()) {
-            Ok(volume) => self.make(&volume).inspect_err(|error| drop(self.tell(claim, error))),
+            Ok(mut volume) => {
+                let places = places(&self.settings);
+                if !places.is_empty() && places.iter().all(|place| quotas::are_enforced(place)) {
+                    volume["metadata"]["annotations"][LIMITED] = json!("true");
+                }
+                self.make(&volume).inspect_err(|error| drop(self.tell(claim, error)))
+            }
             Err(refusal) => self.tell(claim, &refusal),
         }
     }
@@ -253,6 +263,7 @@ mod tests {
     #[test]
     fn each_new_volume_has_a_project_of_its_own_and_an_older_one_no_limit() {
         let (settings, mut volume) = made(json!({"resources": {"requests": {"storage": "1Gi"}}})).unwrap();
+        volume["metadata"]["annotations"][LIMITED] = json!("true");
         let limits = [("pvc-00000004-a", "2027"), ("pvc-00000005-b", "2026")].map(|(name, made)| {
             (volume["metadata"]["name"], volume["metadata"]["creationTimestamp"]) =
                 (json!(name), json!(made));

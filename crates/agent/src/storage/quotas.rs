@@ -2,7 +2,7 @@
 
 use crate::{command, files, survey};
 use anyhow::{Result, ensure};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use upshift_protocol::storage::DISKS;
 
@@ -15,6 +15,10 @@ fn enforcing_mount(path: &str) -> Option<String> {
         .then_some(disk.mount_point)
 }
 
+pub fn are_enforced(path: &str) -> bool {
+    enforcing_mount(path).is_some()
+}
+
 /// Where this host's mounted bricks keep their copies of the claims.
 pub fn on_bricks() -> Vec<String> {
     let disks = files::names_in(DISKS).into_iter().map(|disk| format!("{DISKS}/{disk}"));
@@ -24,7 +28,7 @@ pub fn on_bricks() -> Vec<String> {
 
 pub fn survey(export: Option<&String>) -> BTreeMap<String, bool> {
     let places = on_bricks().into_iter().chain(export.cloned());
-    places.map(|path| (path.clone(), enforcing_mount(&path).is_some())).collect()
+    places.map(|path| (path.clone(), are_enforced(&path))).collect()
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -55,26 +59,47 @@ fn size_of(path: &str) -> Result<u64> {
     Ok(space.f_blocks * space.f_frsize)
 }
 
-/// Limits those of the volumes that are in `place`, if its filesystem can.
-pub fn enforce(place: &str, limits: &[Limit]) -> Result<()> {
-    let Some(mount) = enforcing_mount(place).filter(|_| Path::new(place).is_dir()) else { return Ok(()) };
-    let whole = size_of(place)?;
-    let one = |Limit { volume, project, bytes }: &Limit| {
-        let directory = format!("{place}/{volume}");
-        let holds = || Ok::<_, anyhow::Error>(size_of(&directory)? == whole.min(*bytes));
-        if !Path::new(&directory).is_dir() || holds()? {
+pub struct Limiter {
+    on_bricks: bool,
+    left_alone: BTreeSet<String>,
+}
+
+impl Limiter {
+    pub fn new(on_bricks: bool) -> Self {
+        Self { on_bricks, left_alone: BTreeSet::new() }
+    }
+
+    /// Limits those of the volumes that are in `place`, if its filesystem can.
+    pub fn enforce(&mut self, place: &str, limits: &[Limit]) -> Result<()> {
+        let Some(mount) = enforcing_mount(place).filter(|_| Path::new(place).is_dir()) else { return Ok(()) };
+        limits.iter().map(|limit| self.limit(place, &mount, limit)).fold(Ok(()), Result::and)
+    }
+
+    fn limit(&mut self, place: &str, mount: &str, Limit { volume, project, bytes }: &Limit) -> Result<()> {
+        let (directory, whole) = (format!("{place}/{volume}"), size_of(place)?);
+        let holds = || size_of(&directory).map(|size| size == whole.min(*bytes));
+        if !Path::new(&directory).is_dir() || self.left_alone.contains(&directory) || holds()? {
+            return Ok(());
+        }
+        // A symbolic link cannot be put in a project, nor then be renamed, so this copy could never heal.
+        let has_link =
+            || walkdir::WalkDir::new(&directory).into_iter().flatten().any(|entry| entry.path_is_symlink());
+        if self.on_bricks && size_of(&directory)? == whole && has_link() {
+            crate::log(format!(
+                "{directory} already holds a symbolic link, so only its other copies are limited"
+            ));
+            self.left_alone.insert(directory);
             return Ok(());
         }
         // By a relative name, since xfs_quota splits its commands at spaces.
         let (mark, limit) =
             (format!("project -s -p {volume} {project}"), format!("limit -p bhard={bytes} {project}"));
-        let words = ["xfs_quota", "-x", "-c", &mark, "-c", &limit, &mount];
+        let words = ["xfs_quota", "-x", "-c", &mark, "-c", &limit, mount];
         let said = command::output(command::new(&words).current_dir(place))?;
         ensure!(holds()?, "{directory} did not take its limit: {}", said.trim());
         crate::log(format!("limited {directory} to {} MiB", bytes / MIB));
         Ok(())
-    };
-    limits.iter().map(one).fold(Ok(()), Result::and)
+    }
 }
 
 #[cfg(test)]

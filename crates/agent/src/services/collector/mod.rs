@@ -9,7 +9,7 @@ mod tests;
 
 use super::api::Api;
 use crate::files;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -51,7 +51,7 @@ fn round(settings: &CollectorSettings, api: &Api) -> Result<()> {
     let store = Store::open(directory)?;
     let now = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs();
     let settle = || sleep(Duration::from_secs(settings.settle_seconds));
-    let gone = collect(&store, &named_by_workloads(api)?, now, settings.keep_days * DAY, settle)?;
+    let gone = collect(&store, || named_by_workloads(api), now, settings.keep_days * DAY, settle)?;
     for manifest in gone.iter().filter(|item| item.kind == Kind::Manifest) {
         crate::log(format!("deleted {}@sha256:{}", manifest.repository, manifest.digest));
     }
@@ -75,13 +75,13 @@ fn named_by_workloads(api: &Api) -> Result<BTreeSet<String>> {
 /// Returns what it deleted.
 fn collect(
     store: &Store,
-    in_use: &BTreeSet<String>,
+    in_use: impl Fn() -> Result<BTreeSet<String>>,
     now: u64,
     keep_seconds: u64,
     settle: impl FnOnce(),
 ) -> Result<Vec<Item>> {
     let items = store.items()?;
-    let since = note_unnamed(store, &items, in_use, now)?;
+    let since = note_unnamed(store, &items, &in_use()?, now)?;
     let has_expired = |item: &Item| since.get(&item.path).is_some_and(|since| since + keep_seconds <= now);
     let kept = store.needs(&items, |manifest| !has_expired(manifest))?;
     // A push sends its layers before the manifest that names them.
@@ -96,6 +96,9 @@ fn collect(
     going.iter().try_for_each(|item| store.set_aside(item))?;
     settle();
     let still_unneeded = || -> Result<Vec<Item>> {
+        let in_use = in_use()?;
+        let is_revived = |item: &Item| item.kind == Kind::Manifest && in_use.contains(&item.digest);
+        ensure!(!going.iter().any(is_revived), "a workload has just come to name an old image, so it stays");
         let items = store.items()?;
         let (needed, linked) = (store.needs(&items, |_| true)?, linked_blobs(&items));
         let (back, gone): (Vec<_>, Vec<_>) = going

@@ -35,7 +35,11 @@ pub struct Needs(BTreeMap<String, BTreeSet<String>>);
 
 impl Needs {
     pub fn has(&self, item: &Item) -> bool {
-        item.kind == Kind::Tag || self.0.get(&item.repository).is_some_and(|own| own.contains(&item.digest))
+        // A manifest names such a link by another digest than the one in it.
+        let is_alias = item.kind != Kind::Blob && item.path.rsplit('/').nth(1) != Some("sha256");
+        item.kind == Kind::Tag
+            || is_alias
+            || self.0.get(&item.repository).is_some_and(|own| own.contains(&item.digest))
     }
 
     /// Whether it is new.

@@ -1,7 +1,7 @@
 //! Against Distribution itself, on loopback.
 
 use super::{DAY, Store, collect};
-use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::digest::{SHA256, SHA512, digest};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::net::{TcpListener, TcpStream};
@@ -56,9 +56,13 @@ impl Registry {
     }
 
     fn blob(&self, repository: &str, kind: &str, content: &str) -> Value {
+        self.upload(repository, describe(kind, content), content)
+    }
+
+    fn upload(&self, repository: &str, blob: Value, content: &str) -> Value {
         let begun =
             Self::client().post(format!("{}/{repository}/blobs/uploads/", self.url)).send_empty().unwrap();
-        let (place, blob) = (begun.headers()["location"].to_str().unwrap(), describe(kind, content));
+        let place = begun.headers()["location"].to_str().unwrap();
         Self::client().put(format!("{place}&digest={}", name(&blob))).send(content).unwrap();
         blob
     }
@@ -113,7 +117,7 @@ impl Registry {
     fn collect_on(&self, day: u64, in_use: &[&Value], meanwhile: impl FnOnce()) -> anyhow::Result<usize> {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() + day * DAY;
         let in_use = BTreeSet::from_iter(in_use.iter().flat_map(|image| super::digests_in(name(image))));
-        Ok(collect(&self.store(), &in_use, now, 30 * DAY, meanwhile)?.len())
+        Ok(collect(&self.store(), || Ok(in_use.clone()), now, 30 * DAY, meanwhile)?.len())
     }
 }
 
@@ -132,13 +136,20 @@ fn only_what_nothing_has_named_for_a_month_goes() {
     let shared = registry.image("a/b", None, "shared");
     let foreign = registry.image("never/tagged", None, "foreign");
     registry.parts("a/b", "abandoned");
+    let long = format!("sha512:{}", hex::encode(digest(&SHA512, b"long")));
+    let mut parts = registry.parts("a/b", "base");
+    parts["layers"][1] =
+        registry.upload("a/b", json!({"mediaType": IMAGE, "digest": long, "size": 4}), "long");
+    let by_sha512 = registry.manifest("a/b", Some("long"), IMAGE, parts);
 
     assert_eq!(registry.collect_on(0, &[&running], || ()).unwrap(), 0);
     registry.collect_on(29, &[&running, &revived], || ()).unwrap();
     assert!(registry.pulls("a/b", &old) && !registry.holds("abandoned"));
     registry.collect_on(31, &[&running], || ()).unwrap();
     assert!(!registry.pulls("a/b", &old) && !registry.holds("old") && !registry.pulls("a/b", &shared));
-    assert!([&running, &revived, &index, &signature].iter().all(|image| registry.pulls("a/b", image)));
+    assert!(
+        [&running, &revived, &index, &signature, &by_sha512].iter().all(|image| registry.pulls("a/b", image))
+    );
     assert!(registry.pulls("c", &elsewhere) && registry.pulls("never/tagged", &foreign));
     assert_eq!(registry.image("a/b", Some("2"), "old"), old);
     assert!(registry.pulls("a/b", &old));
@@ -153,6 +164,11 @@ fn a_push_that_races_with_it_stays_whole_and_a_round_that_is_cut_short_loses_not
     let cut_short = std::panic::AssertUnwindSafe(|| registry.collect_on(31, &[], || panic!("killed")));
     assert!(std::panic::catch_unwind(cut_short).is_err() && !registry.pulls("a", &other));
     registry.store();
+    assert!(registry.pulls("a", &other));
+
+    let started = std::cell::RefCell::new(BTreeSet::new());
+    let start_pod = || started.borrow_mut().extend(super::digests_in(name(&other)));
+    assert!(collect(&registry.store(), || Ok(started.borrow().clone()), 1 << 40, DAY, start_pod).is_err());
     assert!(registry.pulls("a", &other));
 
     // The registry had checked the image's parts just before they were set aside, and now writes the tag.

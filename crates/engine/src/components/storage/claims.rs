@@ -213,6 +213,10 @@ fn run<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, class: Class) ->
     )?;
     step.file(&settings_path(&name), 0o644, format!("{:#}\n", json!(settings)));
     step.depends_on("agent", planner.agent_sha256(step.machine));
+    if class == NFS {
+        // The service keeps the filesystem that it started with, though another be mounted over it.
+        step.depends_on("quotas", format!("{:?}", machine.facts.storage.quotas.get(&settings.directory)));
+    }
     if let Some(mount) = &settings.mount {
         // One host after another, since the lock cannot guard its own making.
         step.needs([Need::Everywhere(class.part)]);
@@ -221,7 +225,8 @@ fn run<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, class: Class) ->
     // It deletes what any user has written, so it is root, but can write nowhere else.
     let places = if class == NFS { settings.directory.clone() } else { format!("{MOUNTS} -{DISKS}") };
     let writes = format!("ReadWritePaths={places}");
-    // Quotas take CAP_SYS_ADMIN. The filter keeps it from mounting anything with that.
+    // Quotas take CAP_SYS_ADMIN, with which the filter lets it mount nothing. Without CAP_FSETID, putting a
+    // directory in a project would take its setgid bit.
     let own =
         ["ProtectSystem=strict", "NoNewPrivileges=yes", &writes, "SystemCallFilter=quotactl quotactl_fd"];
     let command = ["provisioner", &settings_path(&name)];
@@ -231,7 +236,7 @@ fn run<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, class: Class) ->
             "Makes and deletes claims' volumes",
             &command,
             &name,
-            "CAP_DAC_OVERRIDE CAP_FOWNER CAP_SYS_ADMIN",
+            "CAP_DAC_OVERRIDE CAP_FOWNER CAP_FSETID CAP_SYS_ADMIN",
             &own,
         ),
     );

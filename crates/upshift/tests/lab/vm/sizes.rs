@@ -44,13 +44,15 @@ fn claims_keep_to_their_sizes_and_bricks_are_added() {
     assert_eq!(Vec::from_iter(unenforced.map(|finding| &finding["hosts"])), [&json!(["g1"])], "{first:?}");
 
     let [small, other] = ["small", "other"].map(|name| lab.claim_of("16Mi", name, Some("glusterfs-storage")));
-    let on_bricks = format!("/srv/upshift/bricks/*/brick/volumes/{small}");
+    let copies = |volume: &str| format!("/srv/upshift/bricks/*/brick/volumes/{volume}");
+    let on_bricks = copies(&small);
     SERVERS.iter().for_each(|server| lab.await_limits(server, &on_bricks, "16"));
+    lab.await_limits("g1", &copies(&other), "16");
     let (small, other) = (format!("{VOLUMES}/{small}"), format!("{VOLUMES}/{other}"));
     assert_eq!([lab.takes(24, &small), lab.takes(8, &other), lab.takes(8, &small)], [false, true, true]);
     lab.exec(
         "g1",
-        &format!("cd {small}; mkdir in; echo kept >in/note; ln in/note link; ln -s link soft; mv soft in"),
+        &format!("cd {other}; mkdir in; echo kept >in/note; ln in/note link; ln -s link soft; mv soft in"),
     )
     .ok();
     eventually("every copy is whole", || lab.exec("g1", "upshift-agent gluster whole").code == 0);
@@ -70,7 +72,7 @@ fn claims_keep_to_their_sizes_and_bricks_are_added() {
         lab.exec("g3", &format!("for brick in {on_bricks}; do ls $brick/new-* || exit; done")).code == 0
     });
     assert_eq!(
-        lab.exec("g3", &format!("cd {small}; cat link in/note; stat -c %s file")).ok(),
+        lab.exec("g3", &format!("cd {other}; cat link in/note; stat -c %s {small}/file")).ok(),
         "kept\nkept\n8388608"
     );
 
@@ -78,10 +80,11 @@ fn claims_keep_to_their_sizes_and_bricks_are_added() {
     let exported = format!("/exports/volumes/{notes}");
     lab.await_limits("g1", &exported, "16");
     lab.exec("g1", &format!("mount -t nfs4 {}:{exported} /mnt", lab.address("g1"))).ok();
+    lab.exec("g1", "mkdir -m 2775 /mnt/group").ok();
     assert!(!lab.takes(24, "/mnt"));
     lab.kubectl(&["patch", "pv", &notes, "-p", r#"{"spec": {"capacity": {"storage": "64Mi"}}}"#]).ok();
     lab.await_limits("g1", &exported, "64");
     assert!(lab.takes(24, "/mnt"));
-    lab.exec("g1", "umount /mnt").ok();
+    assert_eq!(lab.exec("g1", &format!("umount /mnt; stat -c %a {exported}/group")).ok(), "2775");
     lab.on_cluster("status", &[]).exits(0);
 }
