@@ -35,11 +35,7 @@ pub struct Needs(BTreeMap<String, BTreeSet<String>>);
 
 impl Needs {
     pub fn has(&self, item: &Item) -> bool {
-        // A manifest names such a link by another digest than the one in it.
-        let is_alias = item.kind != Kind::Blob && item.path.rsplit('/').nth(1) != Some("sha256");
-        item.kind == Kind::Tag
-            || is_alias
-            || self.0.get(&item.repository).is_some_and(|own| own.contains(&item.digest))
+        item.kind == Kind::Tag || self.0.get(&item.repository).is_some_and(|own| own.contains(&item.digest))
     }
 
     /// Whether it is new.
@@ -132,6 +128,12 @@ impl Store {
                 due.push((repository, item.digest.clone()));
             }
         }
+        // A manifest names such a link by another digest than the one in it, so its use cannot be seen.
+        let is_alias = |item: &&Item| {
+            matches!(item.kind, Kind::Layer | Kind::Manifest)
+                && item.path.rsplit('/').nth(1) != Some("sha256")
+        };
+        due.extend(items.iter().filter(is_alias).map(|item| (item.repository.as_str(), item.digest.clone())));
         let mut needs = Needs::default();
         while let Some((repository, digest)) = due.pop() {
             if !needs.add(repository, &digest) {
