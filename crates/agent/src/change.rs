@@ -4,8 +4,7 @@ use crate::ledger::Ledger;
 use crate::{command, files, packages, revert, static_pods, uninstall};
 use anyhow::{Context, Result};
 use rustix::process::Signal;
-use std::fs::{self, File};
-use std::io;
+use std::fs;
 use std::path::Path;
 use upshift_protocol::{Change, paths};
 
@@ -61,10 +60,7 @@ fn make_one(change: &Change) -> Result<()> {
         Change::Keep { step, paths } => revert::keep(step, paths),
         Change::Revert { step } => revert::revert(step),
         Change::Uninstall => uninstall::run(),
-        Change::KeepAgent => files::replace(paths::AGENT, 0o755, None, |file| {
-            io::copy(&mut File::open("/proc/self/exe")?, file)?;
-            Ok(())
-        }),
+        Change::KeepAgent => files::replace(paths::AGENT, 0o755, None, crate::own_program::copy_to),
         Change::Snapshot { path, keep } => crate::etcd::snapshots::take(path, *keep),
         Change::SwapEtcdData { aside } => crate::etcd::data::swap(aside),
         Change::UnswapEtcdData { aside } => crate::etcd::data::unswap(aside),

@@ -13,6 +13,7 @@ mod ledger;
 mod light_runtime;
 mod lock;
 mod names;
+mod own_program;
 mod packages;
 mod probe;
 mod revert;
@@ -59,7 +60,7 @@ fn run(arguments: &[&str]) -> Result<()> {
     match arguments {
         ["session"] => session::serve(),
         ["session", "--temporary"] => {
-            std::fs::remove_file(std::env::current_exe()?)?;
+            own_program::unlink()?;
             session::serve()
         }
         ["firewall"] => firewall::apply(),
