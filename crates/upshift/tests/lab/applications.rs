@@ -93,7 +93,7 @@ fn a_pushed_image_answers_through_the_routers_and_users_log_in() {
     let mut adopting = settings.clone();
     adopting["upshift_registry_adopt_storage"] = json!(true);
     apply(&adopting).exits(0);
-    assert_eq!(apply(&settings).exits(0).json["changed"], 1, "adopted storage had no collector");
+    assert_eq!(apply(&settings).exits(0).json["changed"], 2, "the collector, and its certificate's upkeep");
     lab.fetch_ca("m1");
     lab.publish("i1");
     assert_eq!(lab.nodes_of("-l app=web"), json!(["n1"]));
