@@ -8,7 +8,8 @@ use crate::installed::eventually;
 use std::process::Stdio;
 use std::time::Duration;
 
-const ALL: &str = "[lb]\nlb\n[masters]\nm1\nm2\n[etcd]\nm1\nm2\ne1\n[nodes]\nm1\nm2\nn1\nn2\n[all:vars]\nupshift_kubernetes_version=1.33\n";
+/// The master runs the router and the registry only while it is the only node.
+const ALL: &str = "[lb]\nlb\n[masters]\nm1\nm2\n[etcd]\nm1\nm2\ne1\n[nodes]\nm1\nm2\nn1\nn2\n[all:vars]\nupshift_kubernetes_version=1.33\nupshift_accept=router-ended,registry-ended\n";
 
 struct Soak {
     random: fastrand::Rng,
