@@ -104,7 +104,11 @@ fn masters_share_a_virtual_address_with_no_balancer() {
     eventually("the master is back", || lab.on_cluster("status", &[]).code == 0);
 
     let holder = lab.holder_of(API, &["m1", "m2", "m3"]);
+    let is_known =
+        || lab.exec("n1", "cat /var/lib/upshift/api-proxy/masters.json").stdout.contains(lab.address(holder));
+    eventually("the node knows of that master", is_known);
     lab.change("remove", &[holder]).exits(0);
+    eventually("the node forgets it", || !is_known());
     assert_eq!(lab.exec(holder, &format!("ip -br address | grep -c {API}/ || true")).ok(), "0");
     eventually("the others serve", || lab.ready_nodes().len() == 3);
 }
