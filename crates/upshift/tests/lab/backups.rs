@@ -122,4 +122,8 @@ fn dedicated_etcd_hosts_recover_from_lost_quorum_and_from_a_scheduled_snapshot()
 
     lab.apply(&["-e", "upshift_etcd_snapshot_hours=0"]).exits(0);
     assert!(!lab.exec("e1", "systemctl list-timers --all").ok().contains("upshift-snapshot"));
+
+    assert!(lab.exec("e1", "ps -o args= -C etcd").ok().contains("--quota-backend-bytes=4294967296"));
+    run(&format!("remove e1 {QUIETLY}")).exits(0);
+    assert_eq!(lab.exec("e1", "find /var/lib -path '/var/lib/etcd/*'").ok(), "", "a restore set data aside");
 }
