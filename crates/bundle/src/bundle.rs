@@ -9,7 +9,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use upshift_findings::{Finding, Source};
+use upshift_findings::{Finding, Source, id};
 
 pub const MANIFEST_FILE: &str = "bundle.json";
 
@@ -114,14 +114,14 @@ pub fn read_manifest(dir: &Path) -> Result<Manifest, Finding> {
     let path = dir.join(MANIFEST_FILE);
     let bytes = read_document(&path).map_err(|error| {
         Finding::error(
-            "bundle-missing",
+            id::BUNDLE_MISSING,
             format!("{} is not a bundle: {MANIFEST_FILE}: {error}", dir.display()),
         )
         .fix("Name a directory that `upshift bundle create` made. Unpack it first if it is an archive.")
     })?;
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     let invalid = |cause: String, line: usize| {
-        Finding::error("bundle-invalid", format!("The bundle's manifest cannot be used: {cause}"))
+        Finding::error(id::BUNDLE_INVALID, format!("The bundle's manifest cannot be used: {cause}"))
             .at(Source { file: path.to_string_lossy().into(), line: line as u32 })
             .fix(REMAKE)
     };
@@ -131,7 +131,7 @@ pub fn read_manifest(dir: &Path) -> Result<Manifest, Finding> {
         let message =
             format!("{} has format {version}, and this upshift reads up to {FORMAT}", path.display());
         return Err(
-            Finding::error("bundle-too-new", message).fix("Use the upshift that made it, or a newer one.")
+            Finding::error(id::BUNDLE_TOO_NEW, message).fix("Use the upshift that made it, or a newer one.")
         );
     }
     let manifest: Manifest = serde_json::from_slice(bytes).map_err(malformed)?;
@@ -169,5 +169,5 @@ fn check_size(path: &Path, expected: &Sum) -> Result<(), Finding> {
 }
 
 pub fn damaged(path: &Path, cause: impl Display) -> Finding {
-    Finding::error("bundle-damaged", format!("{} is damaged: {cause}", path.display())).fix(REMAKE)
+    Finding::error(id::BUNDLE_DAMAGED, format!("{} is damaged: {cause}", path.display())).fix(REMAKE)
 }

@@ -9,7 +9,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// Makes a bundle at `dir`, which must be absent, empty or an older bundle. A failure leaves `dir` as it was.
 pub fn create(recipe: &Recipe, dir: impl AsRef<Path>, progress: Progress) -> Result<Bundle, Finding> {
@@ -132,7 +132,7 @@ fn lock(path: &Path, progress: Progress) -> io::Result<File> {
 fn check_replaceable(dir: &Path) -> Result<(), Finding> {
     let taken = |cause: String| {
         Finding::error(
-            "bundle-directory-taken",
+            id::BUNDLE_DIRECTORY_TAKEN,
             format!("{} is not upshift's to replace: {cause}", dir.display()),
         )
         .fix("Name a new or empty directory.")

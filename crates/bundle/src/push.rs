@@ -8,7 +8,7 @@ use crate::oci::{self, Descriptor};
 use crate::recipe::bad_setting;
 use crate::registry::{Login, Registry, header, successful};
 use std::path::PathBuf;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use ureq::http::{Method, uri::Authority};
 
 #[derive(Debug, Clone)]
@@ -130,9 +130,9 @@ fn upload(registry: &mut Registry, root: &str, bundle: &Bundle, blob: &Descripto
 fn failure(reference: &str, fault: &Fault) -> Finding {
     let message = format!("Cannot push {reference}: {}", fault.cause());
     match fault {
-        Fault::Denied(_) => Finding::error("registry-denied", message)
+        Fault::Denied(_) => Finding::error(id::REGISTRY_DENIED, message)
             .fix("Give --username and the password of an account that may push there."),
-        _ => Finding::error("registry-push-failed", message).fix(
+        _ => Finding::error(id::REGISTRY_PUSH_FAILED, message).fix(
             "Check the address. Use --ca-file for a private CA, or --plain-http for a registry without TLS. \
              Pushing again sends only what is missing.",
         ),

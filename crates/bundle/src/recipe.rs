@@ -6,7 +6,7 @@ use crate::manifest::{Arch, Origin};
 use crate::{cache_dir, packages};
 use std::env;
 use std::path::PathBuf;
-use upshift_findings::{Finding, Secret};
+use upshift_findings::{Finding, Secret, id};
 use upshift_releases::{Minor, Version};
 use ureq::http::Uri;
 
@@ -101,7 +101,7 @@ impl Recipe {
         let offered = Vec::from_iter(offered.map(|version| version.to_string())).join(", ");
         let message =
             format!("The {} source has no Kubernetes {:?}", self.origin, self.asked().unwrap_or_default());
-        Finding::error("bundle-version-unknown", message).fix(match self.origin {
+        Finding::error(id::BUNDLE_VERSION_UNKNOWN, message).fix(match self.origin {
             Origin::Upstream => {
                 format!("Choose one of {offered}, with that patch number, a later one or none.")
             }
@@ -165,5 +165,5 @@ fn split_mirror(mirror: &str) -> (Option<&str>, &str) {
 }
 
 pub fn bad_setting(message: impl Into<String>) -> Finding {
-    Finding::error("bundle-bad-setting", message)
+    Finding::error(id::BUNDLE_BAD_SETTING, message)
 }

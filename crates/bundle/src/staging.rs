@@ -11,7 +11,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_releases::Version;
 
 /// What a source knows of the things it gathered.
@@ -110,7 +110,7 @@ impl Staging {
 /// For `map_err`, where writing at `path` fails.
 pub fn unwritable(path: &Path) -> impl Fn(io::Error) -> Finding + Copy {
     move |error| {
-        Finding::error("bundle-write-failed", format!("Cannot write in {}: {error}", path.display()))
+        Finding::error(id::BUNDLE_WRITE_FAILED, format!("Cannot write in {}: {error}", path.display()))
             .fix("Choose a directory that you may write beside, on a disk with 3 GB free.")
     }
 }

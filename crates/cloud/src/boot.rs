@@ -8,7 +8,7 @@ use std::process::{Command, Output, Stdio};
 use std::sync::Mutex;
 use std::time::Duration;
 use upshift_cluster::{Connection, Host};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
 /// Unlike `cloud-init status`, the result file can be read by anyone, in every version.
@@ -20,7 +20,7 @@ static KNOWN_HOSTS: Mutex<()> = Mutex::new(());
 /// Returns warnings. `console` gives what the server has printed, which may hold its host keys.
 pub fn await_boot(host: &Host, console: impl Fn() -> Option<String>) -> Result<Vec<Finding>, Finding> {
     let failed = |error: std::io::Error| {
-        Finding::error("boot-failed", format!("cannot run SSH or record the host's key: {error}"))
+        Finding::error(id::BOOT_FAILED, format!("cannot run SSH or record the host's key: {error}"))
             .on(&host.name)
             .fix("install the OpenSSH client, and see that known_hosts can be written")
     };
@@ -60,7 +60,7 @@ pub fn await_boot(host: &Host, console: impl Fn() -> Option<String>) -> Result<V
         |flag| Command::new("ssh-keygen").args([flag, name, "-f"]).arg(&file).output().map_err(failed);
     let mismatch = |whose: &str, fix: String| {
         let message = format!("the host's SSH key is not the one that {whose}");
-        Err(Finding::error("host-key-mismatch", message).on(&host.name).fix(fix))
+        Err(Finding::error(id::HOST_KEY_MISMATCH, message).on(&host.name).fix(fix))
     };
     if vouched.iter().any(|key| key == seen_key) {
         // Addresses are reused, and the cloud knows best who has this one now.
@@ -79,7 +79,7 @@ pub fn await_boot(host: &Host, console: impl Fn() -> Option<String>) -> Result<V
         record(&file, name, &[seen_key.to_owned()]).map_err(failed)?;
         let message = "the cloud shows no host key, so the one that SSH saw first was recorded";
         let fix = "compare `ssh-keygen -lF ADDRESS` with the fingerprint on the server's own console";
-        warnings.push(Finding::warning("host-key-unverified", message).on(&host.name).fix(fix));
+        warnings.push(Finding::warning(id::HOST_KEY_UNVERIFIED, message).on(&host.name).fix(fix));
     }
     Ok(warnings)
 }
@@ -88,7 +88,7 @@ fn cloud_init_errors(host: &Host, output: &str) -> Option<Finding> {
     // A login may print a greeting first.
     let result: serde_json::Value = serde_json::from_str(&output[output.find('{')?..]).ok()?;
     let errors = result["v1"]["errors"].as_array().filter(|errors| !errors.is_empty())?;
-    let finding = Finding::warning("cloud-init-failed", "cloud-init ended with errors").on(&host.name);
+    let finding = Finding::warning(id::CLOUD_INIT_FAILED, "cloud-init ended with errors").on(&host.name);
     let finding = finding.evidence(errors.iter().map(|error| one_line(&error.to_string())));
     Some(finding.fix("read /var/log/cloud-init-output.log on the host"))
 }

@@ -11,7 +11,7 @@ use std::net::Ipv4Addr;
 use std::process::{Command, Output};
 use tempfile::NamedTempFile;
 use upshift_cluster::provisioning::DnsServer;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 const MARK: &str = "upshift-v1";
 const TTL: u32 = 300;
@@ -167,7 +167,7 @@ impl<'a> Zone<'a> {
     fn refusal(&self, output: &Output) -> Finding {
         let said = String::from_utf8_lossy(&[&output.stderr[..], &output.stdout].concat()).into_owned();
         Finding::error(
-            "dns-refused",
+            id::DNS_REFUSED,
             format!("{} takes no update to {}", self.server.server, self.server.zone),
         )
         .evidence([one_line(&said.replace(self.server.key.expose(), "[hidden]"))])
@@ -177,7 +177,7 @@ impl<'a> Zone<'a> {
     fn foreign(&self, names: &[&String]) -> Finding {
         let message =
             format!("{} holds records that upshift did not make for this cluster", self.server.server);
-        (Finding::error("dns-record-foreign", message).evidence(names.iter().map(|name| name.as_str())))
+        (Finding::error(id::DNS_RECORD_FOREIGN, message).evidence(names.iter().map(|name| name.as_str())))
             .fix("give this cluster names of its own, or delete those records once nothing uses them")
     }
 }
@@ -188,6 +188,6 @@ fn is_free(name: &str) -> String {
 }
 
 fn cannot_run(program: &str, error: &std::io::Error) -> Finding {
-    Finding::error("dns-tools-missing", format!("cannot run {program}: {error}"))
+    Finding::error(id::DNS_TOOLS_MISSING, format!("cannot run {program}: {error}"))
         .fix("install bind9-dnsutils, or bind-utils on the Red Hat family")
 }

@@ -3,7 +3,7 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use std::path::Path;
 use std::time::{Duration, Instant};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use ureq::http::{self, HeaderMap, Uri};
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::{Agent, Error, Proxy, Timeout};
@@ -103,7 +103,7 @@ fn silence(url: &str, host: &str, error: &Error) -> Silence {
     // The resolver's and the TLS library's errors arrive as text inside an I/O error.
     let (maybe_heard, finding) = if matches!(error, Error::HostNotFound) || cause.contains("lookup address") {
         let finding =
-            Finding::error("cloud-endpoint-unresolved", format!("the name {host} does not resolve"));
+            Finding::error(id::CLOUD_ENDPOINT_UNRESOLVED, format!("the name {host} does not resolve"));
         (
             false,
             finding.fix(
@@ -111,13 +111,13 @@ fn silence(url: &str, host: &str, error: &Error) -> Silence {
             ),
         )
     } else if cause.contains("certificate") {
-        let finding = Finding::error("cloud-certificate", format!("{place} is not trusted: {cause}"));
+        let finding = Finding::error(id::CLOUD_CERTIFICATE, format!("{place} is not trusted: {cause}"));
         (false, finding.fix("name the cloud's CA file in cacert, OS_CACERT or AWS_CA_BUNDLE"))
     } else {
         let unsent = matches!(error, Error::ConnectionFailed | Error::BadUri(_) | Error::Http(_))
             || matches!(error, Error::Timeout(Timeout::Connect | Timeout::Resolve))
             || matches!(error, Error::Io(io) if io.kind() == std::io::ErrorKind::ConnectionRefused);
-        let finding = Finding::error("cloud-unreachable", format!("no answer from {place}: {cause}"));
+        let finding = Finding::error(id::CLOUD_UNREACHABLE, format!("no answer from {place}: {cause}"));
         (
             !unsent,
             finding.fix("check the endpoint and HTTPS_PROXY, then run the command again: it carries on"),
@@ -129,7 +129,7 @@ fn silence(url: &str, host: &str, error: &Error) -> Silence {
 fn read_roots(path: &Path) -> Result<RootCerts, Finding> {
     let unusable = || {
         let message = format!("no certificate can be read from {}", path.display());
-        Finding::error("cloud-certificate", message).fix("name a file of PEM certificates")
+        Finding::error(id::CLOUD_CERTIFICATE, message).fix("name a file of PEM certificates")
     };
     let pem = std::fs::read_to_string(path).map_err(|error| unusable().evidence([error.to_string()]))?;
     let items = parse_pem(pem.trim_start_matches('\u{feff}').as_bytes()).flatten();
@@ -196,7 +196,9 @@ pub fn poll<T>(
             return Ok(answer);
         } else if began.elapsed() > patience {
             let message = format!("gave up waiting for {what} after {} minutes", patience.as_secs() / 60);
-            return Err(Finding::error("cloud-timeout", message).fix("run the command again: it carries on"));
+            return Err(
+                Finding::error(id::CLOUD_TIMEOUT, message).fix("run the command again: it carries on")
+            );
         }
         std::thread::sleep((began.elapsed() / 8).clamp(FIRST_PAUSE * 2, Duration::from_secs(5)));
     }

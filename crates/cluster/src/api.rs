@@ -7,6 +7,7 @@ use crate::setting::Setting;
 use crate::syntax::{self, line};
 use serde_json::{Value, json};
 use std::path::{Component, Path};
+use upshift_findings::id;
 
 const AUDIT_DIRECTORY: &str = "/var/log/kubernetes/audit";
 
@@ -19,7 +20,7 @@ pub fn read(reader: &Reader, release: &Release) -> Api {
         let several = if balancers > 1 { "balancers" } else { "masters" };
         reader.report(
             (internal.error(
-                "api-name-missing",
+                id::API_NAME_MISSING,
                 format!("With several {several}, nodes need one name for the API"),
             ))
             .fix(
@@ -144,7 +145,7 @@ fn audit(reader: &Reader, setting: &Setting) -> Option<Audit> {
     });
     for key in ["policyFile", "webHookKubeConfig"].into_iter().filter(|key| field(key).is_some()) {
         reader.lose(
-            (setting.error("audit-lost", format!("{key} in {} is not carried over", setting.name())))
+            (setting.error(id::AUDIT_LOST, format!("{key} in {} is not carried over", setting.name())))
                 .fix("Put the policy under policyConfiguration, and ship the log file with a collector."),
         );
     }
@@ -182,7 +183,7 @@ fn in_own_directory(reader: &Reader, setting: &Setting, path: String) -> String 
     }
     let moved = format!("{AUDIT_DIRECTORY}/{}", file.display());
     reader.report(
-        (setting.warning("audit-log-moved", format!("The audit log goes to {}, in a directory of its own", setting.show(&moved))))
+        (setting.warning(id::AUDIT_LOG_MOVED, format!("The audit log goes to {}, in a directory of its own", setting.show(&moved))))
             .fix("Point your log collector there, or set auditFilePath within a directory that holds nothing else."),
     );
     moved

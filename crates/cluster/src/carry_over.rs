@@ -7,7 +7,7 @@ use crate::table::{Family, Fate, TABLE};
 use serde::Serialize;
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
-use upshift_findings::{Finding, Source};
+use upshift_findings::{Finding, Source, id};
 use upshift_inventory::Variable;
 
 /// Prefixes of variables that were meant for the installer, and so are not the site's own.
@@ -99,7 +99,7 @@ pub fn report(reader: &Reader, census: &Census) -> Vec<Carried> {
             carry((meant, used), Fate::Unknown, "Misspelt", "Not set: `=` must follow the name");
             reader.report(
                 Finding::warning(
-                    "misspelt-variable",
+                    id::MISSPELT_VARIABLE,
                     format!("{meant} is not set, because no `=` follows its name"),
                 )
                 .at(used.source.clone())
@@ -113,7 +113,7 @@ pub fn report(reader: &Reader, census: &Census) -> Vec<Carried> {
             carry(entry, Fate::Unknown, "Misspelt", &format!("Did you mean {meant}?"));
             reader.report(
                 Finding::warning(
-                    "misspelt-variable",
+                    id::MISSPELT_VARIABLE,
                     format!("{name} is not a known variable, and has no effect"),
                 )
                 .at(used.source.clone())
@@ -142,12 +142,12 @@ pub fn report(reader: &Reader, census: &Census) -> Vec<Carried> {
             let about = |finding: Finding| pointing_at(finding, &wanted).fix(format!("{}.", family.instead));
             match family.loss {
                 Some(id) => reader.lose(about(Finding::error(id, family.outcome))),
-                None => reader.report(about(Finding::warning("no-equivalent", family.outcome))),
+                None => reader.report(about(Finding::warning(id::NO_EQUIVALENT, family.outcome))),
             }
         }
     }
     if !unknown.is_empty() {
-        let finding = Finding::warning("unknown-variable", "upshift does not know these variables")
+        let finding = Finding::warning(id::UNKNOWN_VARIABLE, "upshift does not know these variables")
             .fix("They have no effect unless a template uses them. docs/variables.md lists the known ones.");
         reader.report(pointing_at(finding, &unknown));
     }

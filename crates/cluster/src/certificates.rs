@@ -9,6 +9,7 @@ use rcgen::PublicKeyData;
 use serde_json::Value;
 use std::io::ErrorKind;
 use std::net::IpAddr;
+use upshift_findings::{Id, id};
 use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
 const LARGEST_FILE: u64 = 4 << 20;
@@ -58,13 +59,13 @@ impl Chain {
 }
 
 impl Files<'_> {
-    fn refuse<T>(&self, id: &str, path: &str, problem: &str, fix: &str) -> Option<T> {
+    fn refuse<T>(&self, id: Id, path: &str, problem: &str, fix: &str) -> Option<T> {
         self.reader.report(self.setting.error(id, format!("{} {problem}", self.setting.show(path))).fix(fix));
         None
     }
 
     fn unusable<T>(&self, path: &str, problem: &str, fix: &str) -> Option<T> {
-        self.refuse("certificate-unusable", path, problem, fix)
+        self.refuse(id::CERTIFICATE_UNUSABLE, path, problem, fix)
     }
 
     /// The PEM blocks whose label ends in `label`.
@@ -77,7 +78,7 @@ impl Files<'_> {
             Err(error) => {
                 let fix =
                     format!("Put the file on this machine, or correct or remove {}.", self.setting.name());
-                return self.refuse("file-unreadable", path, &format!("cannot be read: {error}"), &fix);
+                return self.refuse(id::FILE_UNREADABLE, path, &format!("cannot be read: {error}"), &fix);
             }
         };
         let mut blocks = pem::parse_many(&bytes).unwrap_or_default();
@@ -106,7 +107,7 @@ impl Files<'_> {
         let chain = self.chain(path)?;
         if !chain.parsed().any(|certificate| certificate.validity().is_valid()) {
             return self.refuse(
-                "certificate-expired",
+                id::CERTIFICATE_EXPIRED,
                 path,
                 "holds no certificate that is valid now",
                 "Use a current one.",
@@ -143,7 +144,7 @@ impl Files<'_> {
             None => {
                 let problem = format!("is valid only from {} to {}", validity.not_before, validity.not_after);
                 return self.refuse(
-                    "certificate-expired",
+                    id::CERTIFICATE_EXPIRED,
                     &chain.path,
                     &problem,
                     "Use a current certificate.",
@@ -151,7 +152,7 @@ impl Files<'_> {
             }
             Some(days) if days < EXPIRY_WARNING_DAYS => {
                 let message = format!("{} expires on {}", self.setting.show(&chain.path), validity.not_after);
-                self.reader.report(self.setting.warning("certificate-expiring", message).fix("Renew it."));
+                self.reader.report(self.setting.warning(id::CERTIFICATE_EXPIRING, message).fix("Renew it."));
             }
             Some(_) => {}
         }
@@ -168,7 +169,7 @@ impl Files<'_> {
         if !held_names(&chain.parsed().next()?).iter().any(|held| covers(held, name)) {
             let message = format!("{} is not valid for {name}", self.setting.show(&chain.path));
             let fix = "Clients will refuse it for that name. Use a certificate whose subjectAltName has it.";
-            self.reader.report(self.setting.warning("certificate-name-missing", message).fix(fix));
+            self.reader.report(self.setting.warning(id::CERTIFICATE_NAME_MISSING, message).fix(fix));
         }
         let ca = line(&entry["cafile"]).filter(|path| !path.is_empty()).and_then(|path| self.trusted(&path));
         pair.certificate.extend(ca.filter(|ca| !pair.certificate.contains(ca)));
@@ -199,7 +200,7 @@ impl Files<'_> {
         let held = held_names(&chain.parsed().next()?);
         let Some(mut names) = syntax::list(&entry["names"]) else {
             return self.refuse(
-                "invalid-value",
+                id::INVALID_VALUE,
                 &chain.path,
                 "has names that are not a list",
                 "Give a list of DNS names.",
@@ -235,7 +236,7 @@ impl Files<'_> {
                 format!("The named certificate is served for {}, not for {}", show(&names), show(&dropped));
             let fix =
                 "Nothing is needed: nodes must see the cluster's own certificate under the internal name.";
-            self.reader.report(self.setting.info("certificate-names-narrowed", message).fix(fix));
+            self.reader.report(self.setting.info(id::CERTIFICATE_NAMES_NARROWED, message).fix(fix));
         }
         Some(NamedCertificate { pair, ca, names })
     }

@@ -5,7 +5,7 @@ use crate::model::{Cluster, Host};
 use crate::reader::Reader;
 use serde_json::Value;
 use std::collections::HashMap;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub fn find(reader: &Reader, cluster: &Cluster) {
     let mut owners = HashMap::new();
@@ -14,9 +14,9 @@ pub fn find(reader: &Reader, cluster: &Cluster) {
         addresses(reader, cluster, member, host);
         kubelet(reader, cluster, member, host);
         let claims = [
-            ("duplicate-name", "openshift_kubelet_name_override", host.name_override.clone()),
-            ("duplicate-address", "openshift_ip", host.address.map(|address| address.to_string())),
-            ("duplicate-address", "etcd_ip", host.etcd_address.map(|address| address.to_string())),
+            (id::DUPLICATE_NAME, "openshift_kubelet_name_override", host.name_override.clone()),
+            (id::DUPLICATE_ADDRESS, "openshift_ip", host.address.map(|address| address.to_string())),
+            (id::DUPLICATE_ADDRESS, "etcd_ip", host.etcd_address.map(|address| address.to_string())),
         ];
         for (id, name, value) in claims {
             let Some(value) = value else { continue };
@@ -69,7 +69,7 @@ fn ports(reader: &Reader, cluster: &Cluster, host: &Host) {
         {
             let source = reader.sources.borrow().get(variable).cloned();
             reader.report(
-                Finding::error("port-clash", format!("Port {port} is needed by both {other} and {what}"))
+                Finding::error(id::PORT_CLASH, format!("Port {port} is needed by both {other} and {what}"))
                     .on(&host.name)
                     .at(source.unwrap_or_else(|| host.source.clone()))
                     .fix(format!("Set {variable} to a free port, or give the two roles separate hosts.")),
@@ -82,7 +82,7 @@ fn ports(reader: &Reader, cluster: &Cluster, host: &Host) {
         let source = reader.sources.borrow().get("openshift_node_port_range").cloned();
         reader.report(
             Finding::warning(
-                "node-ports-overlap",
+                id::NODE_PORTS_OVERLAP,
                 format!("A NodePort Service could take port {port} from {what}"),
             )
             .on(&host.name)
@@ -110,8 +110,10 @@ fn addresses(reader: &Reader, cluster: &Cluster, member: &Member, host: &Host) {
         for (variable, _) in ranges.iter().filter(|(_, range)| range.contains(&address)) {
             let range = reader.of(member, variable);
             reader.report(
-                (range
-                    .error("network-overlap", format!("The range of {variable} holds hosts' own addresses")))
+                (range.error(
+                    id::NETWORK_OVERLAP,
+                    format!("The range of {variable} holds hosts' own addresses"),
+                ))
                 .text(range.quoted())
                 .on(member.name)
                 .evidence([format!("{}: {}", member.name, reader.of(member, name).quoted())])
@@ -153,7 +155,7 @@ fn kubelet(reader: &Reader, cluster: &Cluster, member: &Member, host: &Host) {
     if number("maxPods", 0) > room {
         let message = format!("max-pods is more than the {room} addresses that a node has for pods");
         report(
-            setting.warning("pods-exceed-subnet", message),
+            setting.warning(id::PODS_EXCEED_SUBNET, message),
             "Lower max-pods, or raise osm_host_subnet_length.",
         );
     }

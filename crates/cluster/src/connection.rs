@@ -6,7 +6,7 @@ use crate::model::Connection;
 use crate::reader::Reader;
 use crate::syntax::local_path;
 use std::path::PathBuf;
-use upshift_findings::{Finding, Secret};
+use upshift_findings::{Finding, Secret, id};
 use upshift_inventory::Config;
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 10;
@@ -41,7 +41,8 @@ pub struct Fallback<'a> {
 
 impl<'a> Fallback<'a> {
     pub fn new(reader: &Reader, flags: &'a Overrides, config: &'a Config) -> Self {
-        let invalid = |message: String, fix| reader.report(Finding::error("invalid-value", message).fix(fix));
+        let invalid =
+            |message: String, fix| reader.report(Finding::error(id::INVALID_VALUE, message).fix(fix));
         let split = |name: &str, text: Option<&String>| {
             text.map_or(Some(Vec::new()), |text| arguments(text)).unwrap_or_else(|| {
                 invalid(
@@ -72,7 +73,7 @@ pub fn read(reader: &Reader, member: &Member, fallback: &Fallback) -> Connection
     if !is_ssh_word(member.name) {
         reader.report(
             Finding::error(
-                "invalid-value",
+                id::INVALID_VALUE,
                 "A host's name holds a space or control character, or starts with a dash",
             )
             .at(member.source.clone())
@@ -93,7 +94,7 @@ pub fn read(reader: &Reader, member: &Member, fallback: &Fallback) -> Connection
                 let place = if setting.is_set() { "the inventory" } else { "ansible.cfg" };
                 reader.report(
                     (setting.error(
-                        "become-unsupported",
+                        id::BECOME_UNSUPPORTED,
                         format!("upshift only uses sudo to root, but {place} asks otherwise"),
                     ))
                     .fix(format!("Set {name}={only}, or log in as root with ansible_become=false.")),

@@ -4,6 +4,7 @@ use crate::flags;
 use crate::model::{Etcd, Flags, Snapshots};
 use crate::reader::Reader;
 use crate::syntax;
+use upshift_findings::id;
 
 /// The starts of the flags that say who a member is, where its data is, and whom it trusts.
 const OWNED: &str = "name data-dir wal-dir config-file listen- advertise- initial-cluster initial-advertise- \
@@ -28,7 +29,7 @@ fn extra_flags(reader: &Reader) -> Flags {
         let is_word =
             !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         let texts: Option<Vec<_>> = syntax::items(&value).iter().map(syntax::line).collect();
-        let owned = || setting.error("flag-owned", format!("{about} is set by upshift"));
+        let owned = || setting.error(id::FLAG_OWNED, format!("{about} is set by upshift"));
         if name == "quota-backend-bytes" {
             reader.report(owned().fix("Set etcd_quota_backend_bytes instead."));
         } else if OWNED.split(' ').any(|start| name.starts_with(start)) {

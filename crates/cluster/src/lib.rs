@@ -62,7 +62,7 @@ impl Reading {
     /// The inventory is sound, and is refused only for losses that `upshift_accept` does not name.
     pub fn awaits_acceptance(&self) -> bool {
         let mut errors = self.findings.iter().filter(|finding| finding.is_error());
-        self.cluster.is_none() && errors.all(|error| losses::IDS.contains(&error.id.as_str()))
+        self.cluster.is_none() && errors.all(|error| upshift_findings::table::LOSSES.has(&error.id))
     }
 }
 

@@ -3,32 +3,7 @@
 use crate::reader::Reader;
 use crate::table::nearest;
 use std::collections::BTreeSet;
-use upshift_findings::{Finding, Severity};
-
-pub const IDS: [&str; 11] = [
-    "admission-lost",
-    "admission-weakened",
-    "audit-lost",
-    "authorization-weakened",
-    "blocked-registries-lost",
-    "encryption-lost",
-    "kubelet-auth-weakened",
-    "login-lost",
-    "network-policy-lost",
-    "tenant-isolation-lost",
-    "tls-weakened",
-];
-
-/// What a run may cost a cluster that exists. The engine finds these, and refuses them in the same way.
-const OF_A_RUN: [&str; 7] = [
-    "hosts-stranded",
-    "images-lost",
-    "login-ended",
-    "master-opened",
-    "registry-ended",
-    "router-ended",
-    "storage-ended",
-];
+use upshift_findings::{Finding, Id, Severity, id, table};
 
 /// Looks at the variables that are read only for what they protected.
 pub fn find(reader: &Reader) {
@@ -36,7 +11,7 @@ pub fn find(reader: &Reader) {
     let allowed = reader.shared("openshift_master_external_ip_network_cidrs");
     if !allowed.items().is_empty() && !allowed.items().iter().eq(["0.0.0.0/0"].iter()) {
         reader.lose(
-            (allowed.error("admission-lost", "Services may claim any external address, not only these"))
+            (allowed.error(id::ADMISSION_LOST, "Services may claim any external address, not only these"))
                 .fix("Forbid them all with enable-admission-plugins: DenyServiceExternalIPs in osm_api_server_args."),
         );
     }
@@ -49,21 +24,21 @@ fn isolation(reader: &Reader) {
         "redhat/openshift-ovs-subnet" => {}
         "redhat/openshift-ovs-multitenant" => reader.lose(
             (plugin.error(
-                "tenant-isolation-lost",
+                id::TENANT_ISOLATION_LOST,
                 "Projects were isolated; now every pod can reach every other",
             ))
             .fix(INSTEAD),
         ),
         "redhat/openshift-ovs-networkpolicy" => reader.lose(
             plugin
-                .error("network-policy-lost", "NetworkPolicies will be stored, but not enforced")
+                .error(id::NETWORK_POLICY_LOST, "NetworkPolicies will be stored, but not enforced")
                 .fix(INSTEAD),
         ),
         // The switch of the plugin itself, such as openshift_use_calico, says what is lost.
         "cni" if reader.shared("upshift_cni_manifests").is_set() => {}
         "cni" => reader.report(
             (plugin.warning(
-                "no-equivalent",
+                id::NO_EQUIVALENT,
                 "No plugin's manifests are named, so upshift's own pod network is used",
             ))
             .fix("Name the plugin's files in upshift_cni_manifests."),
@@ -78,7 +53,8 @@ fn isolation(reader: &Reader) {
 /// Turns the accepted losses into warnings, and gives the others the line that accepts them all.
 pub fn settle(reader: &Reader) -> Vec<Finding> {
     let accept = reader.shared("upshift_accept");
-    let known = [&IDS[..], &OF_A_RUN].concat();
+    // The engine finds the slips, and refuses them in the same way.
+    let known = Vec::from_iter(table::LOSSES.ids().chain(table::SLIPS.ids()).map(Id::as_str));
     let (accepted, unknown): (BTreeSet<_>, BTreeSet<_>) =
         accept.list().into_iter().partition(|id| known.contains(&id.as_str()));
     for id in unknown {
@@ -86,8 +62,9 @@ pub fn settle(reader: &Reader) -> Vec<Finding> {
             Some(meant) => format!("Did you mean {meant}?"),
             None => format!("The losses are {}.", known.join(", ")),
         };
-        reader
-            .report(accept.warning("accept-unknown", format!("{} is not a loss", accept.show(id))).fix(fix));
+        reader.report(
+            accept.warning(id::ACCEPT_UNKNOWN, format!("{} is not a loss", accept.show(id))).fix(fix),
+        );
     }
 
     let mut losses = reader.losses.take();

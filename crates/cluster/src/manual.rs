@@ -1,11 +1,11 @@
 //! Keeps docs/variables.md in step with the tables. `UPDATE_DOCS=1` rewrites its generated part.
 
 use crate::flags::{Rule, rules};
-use crate::losses;
+
 use crate::table::{Fate, Scope, TABLE};
 use std::collections::HashSet;
 use std::fs;
-use std::path::Path;
+use upshift_findings::table;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/variables.md");
 const MARK: &str = "<!-- Everything below is generated from crates/cluster/data. -->\n";
@@ -78,28 +78,6 @@ fn the_page_is_current() {
 }
 
 #[test]
-fn the_page_lists_every_finding() {
-    let page = fs::read_to_string(PAGE).unwrap();
-    let mut ids: HashSet<String> = losses::IDS.map(String::from).into();
-    for folder in ["src", "src/applications", "src/flags", "src/login"]
-        .map(|folder| Path::new(env!("CARGO_MANIFEST_DIR")).join(folder))
-    {
-        for text in
-            fs::read_dir(folder).unwrap().filter_map(|file| fs::read_to_string(file.unwrap().path()).ok())
-        {
-            let calls = ["error(", "warning(", "info(", "refuse("]
-                .into_iter()
-                .flat_map(|call| text.split(call).skip(1));
-            let literals = calls.filter_map(|rest| rest.trim_start().strip_prefix('"')?.split('"').next());
-            ids.extend(literals.filter(|id| id.contains('-')).map(String::from));
-        }
-    }
-    assert!(ids.len() > 40, "{ids:?}");
-    ids.retain(|id| !page.contains(&format!("\n| `{id}` |")));
-    assert_eq!(ids, HashSet::new());
-}
-
-#[test]
 fn the_table_is_consistent() {
     let read = TABLE.rows.iter().flat_map(|row| &row.names);
     let mut seen = HashSet::new();
@@ -113,5 +91,5 @@ fn the_table_is_consistent() {
             row.name()
         );
     }
-    assert!(TABLE.families.iter().filter_map(|family| family.loss).all(|id| losses::IDS.contains(&id)));
+    assert!(TABLE.families.iter().filter_map(|family| family.loss).all(|id| table::LOSSES.has(id.as_str())));
 }

@@ -2,7 +2,7 @@
 
 use crate::table::nearest;
 use std::collections::HashSet;
-use upshift_findings::{Finding, Source};
+use upshift_findings::{Finding, Source, id};
 use upshift_inventory::{HostVars, Inventory};
 
 const ROLE_GROUPS: [&str; 7] = ["masters", "new_masters", "nodes", "new_nodes", "etcd", "new_etcd", "lb"];
@@ -33,7 +33,7 @@ pub fn read<'a>(inventory: &'a Inventory, findings: &mut Vec<Finding>) -> (Vec<M
     if inventory.hosts_in("etcd").is_empty() && !masters.is_empty() {
         etcd.extend(&masters);
         findings.push(
-            Finding::info("etcd-on-masters", "[etcd] lists no hosts, so etcd runs on the masters")
+            Finding::info(id::ETCD_ON_MASTERS, "[etcd] lists no hosts, so etcd runs on the masters")
                 .fix("List hosts under [etcd] to run it elsewhere."),
         );
     }
@@ -63,24 +63,27 @@ pub fn read<'a>(inventory: &'a Inventory, findings: &mut Vec<Finding>) -> (Vec<M
     let at_group = |group: &str| inventory.group_source(group).cloned();
     if masters.is_empty() {
         findings.push(
-            Finding::error("no-masters", "The inventory has no hosts under [masters]")
+            Finding::error(id::NO_MASTERS, "The inventory has no hosts under [masters]")
                 .at(at_group("masters"))
                 .fix("List one or three hosts under [masters]. `upshift init` writes an example."),
         );
     }
     if !masters.is_subset(&nodes) {
         findings.push(
-            Finding::info("master-made-node", "A master that [nodes] leaves out becomes a node all the same")
-                .on_all(masters.difference(&nodes).copied())
-                .at(at_group("masters"))
-                .fix("List it under [nodes]: the control plane runs as pods."),
+            Finding::info(
+                id::MASTER_MADE_NODE,
+                "A master that [nodes] leaves out becomes a node all the same",
+            )
+            .on_all(masters.difference(&nodes).copied())
+            .at(at_group("masters"))
+            .fix("List it under [nodes]: the control plane runs as pods."),
         );
     }
     if !etcd.is_empty() && etcd.len() % 2 == 0 {
         let count = etcd.len();
         findings.push(
             Finding::warning(
-                "etcd-even",
+                id::ETCD_EVEN,
                 format!("{count} etcd members survive no more failures than {}", count - 1),
             )
             .on_all(etcd.iter().copied())
@@ -91,7 +94,7 @@ pub fn read<'a>(inventory: &'a Inventory, findings: &mut Vec<Finding>) -> (Vec<M
     if !others.is_empty() {
         findings.push(
             Finding::info(
-                "host-without-role",
+                id::HOST_WITHOUT_ROLE,
                 "Hosts outside [masters], [nodes], [etcd], [lb], [nfs] and [glusterfs] are left alone",
             )
             .on_all(others.iter().map(|member| member.name))
@@ -106,7 +109,7 @@ pub fn read<'a>(inventory: &'a Inventory, findings: &mut Vec<Finding>) -> (Vec<M
                 nearest(group, unused.clone()).or_else(|| unused.clone().find(|role| *role == plural))
         {
             findings.push(
-                Finding::warning("misspelt-group", format!("[{group}] gives its hosts no role"))
+                Finding::warning(id::MISSPELT_GROUP, format!("[{group}] gives its hosts no role"))
                     .at(at_group(group))
                     .fix(format!("Did you mean [{role}]?")),
             );

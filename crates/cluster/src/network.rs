@@ -6,6 +6,7 @@ use crate::setting::Setting;
 use crate::syntax;
 use ipnet::Ipv4Net;
 use std::net::Ipv4Addr;
+use upshift_findings::id;
 
 /// The API server's allocator takes nothing larger; DNS takes the tenth address.
 const SERVICE_PREFIXES: std::ops::RangeInclusive<u8> = 12..=28;
@@ -30,7 +31,7 @@ pub fn read(reader: &Reader) -> Network {
         let blamed = if service_setting.is_set() { &service_setting } else { &pod_setting };
         reader.report(
             (blamed.error(
-                "network-overlap",
+                id::NETWORK_OVERLAP,
                 format!("The pod range {pods} overlaps the Service range {services}"),
             ))
             .fix("Change osm_cluster_network_cidr or openshift_portal_net."),
@@ -38,7 +39,7 @@ pub fn read(reader: &Reader) -> Network {
     }
     if !SERVICE_PREFIXES.contains(&services.prefix_len()) {
         reader.report(
-            (service_setting.error("network-size", "The Service range must be from a /12 to a /28"))
+            (service_setting.error(id::NETWORK_SIZE, "The Service range must be from a /12 to a /28"))
                 .fix("Use a range such as 172.30.0.0/16."),
         );
     }
@@ -51,12 +52,12 @@ pub fn read(reader: &Reader) -> Network {
             format!("The pod range {} holds {shares} node subnets of /{node_prefix}", pod_setting.show(pods));
         if shares < nodes {
             reader.report(
-                (blamed.error("network-size", format!("{holds}, and the cluster has {nodes} nodes")))
+                (blamed.error(id::NETWORK_SIZE, format!("{holds}, and the cluster has {nodes} nodes")))
                     .fix("Widen osm_cluster_network_cidr, or lower osm_host_subnet_length, which counts host bits."),
             );
         } else if share_bits > Some(MOST_SHARE_BITS) {
             reader.report(
-                (blamed.error("network-size", format!("{holds}, and Kubernetes manages at most 65536")))
+                (blamed.error(id::NETWORK_SIZE, format!("{holds}, and Kubernetes manages at most 65536")))
                     .fix("Narrow osm_cluster_network_cidr, or raise osm_host_subnet_length."),
             );
         }
@@ -87,7 +88,7 @@ fn range(reader: &Reader, setting: &Setting) -> Ipv4Net {
         let shown = setting.show(range);
         reader.report(
             (setting.warning(
-                "network-rounded",
+                id::NETWORK_ROUNDED,
                 format!("{} does not start at its range's first address", setting.name()),
             ))
             .fix(format!("It is read as {shown}; write that if you mean it.")),
@@ -96,7 +97,7 @@ fn range(reader: &Reader, setting: &Setting) -> Ipv4Net {
     if let Some(reserved) = RESERVED.into_iter().find(|reserved| overlap(*reserved, range)) {
         reader.report(
             (setting.error(
-                "network-overlap",
+                id::NETWORK_OVERLAP,
                 format!("{} overlaps the reserved range {reserved}", setting.name()),
             ))
             .fix("Use a private range that your site does not route."),

@@ -9,6 +9,7 @@ use crate::syntax::{self, line};
 use crate::table::nearest;
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
+use upshift_findings::id;
 
 const ROLE_PREFIX: &str = "node-role.kubernetes.io/";
 const TLS_EDITS: [(&str, &str); 2] =
@@ -68,7 +69,7 @@ impl<'a> Nodes<'a> {
         } else if member.master && !is_labelled_master && !node.labels.is_empty() {
             reader.report(
                 (group_name.warning(
-                    "master-in-node-group",
+                    id::MASTER_IN_NODE_GROUP,
                     "A master's node group lacks the master role, which is added",
                 ))
                 .on(member.name)
@@ -80,7 +81,7 @@ impl<'a> Nodes<'a> {
         } else if is_labelled_master {
             let setting = if group_name.is_set() { group_name } else { of("openshift_node_labels") };
             reader.report(
-                (setting.error("group-conflict", "A host outside [masters] is given the master role"))
+                (setting.error(id::GROUP_CONFLICT, "A host outside [masters] is given the master role"))
                     .on(member.name)
                     .fix("List it under [masters], or use a group such as node-config-compute."),
             );
@@ -89,7 +90,7 @@ impl<'a> Nodes<'a> {
         let bootstrap = of("openshift_node_bootstrap");
         if !bootstrap.is_true() {
             reader.report(
-                (bootstrap.warning("bootstrap-always", "Nodes join by TLS bootstrap, whatever this says"))
+                (bootstrap.warning(id::BOOTSTRAP_ALWAYS, "Nodes join by TLS bootstrap, whatever this says"))
                     .on(member.name)
                     .fix("Remove the line."),
             );
@@ -117,7 +118,7 @@ impl<'a> Nodes<'a> {
                     .to_owned(),
             };
             let message = format!("There is no node group {}", group_name.show(&name));
-            self.reader.report(group_name.error("node-group-unknown", message).on(member.name).fix(fix));
+            self.reader.report(group_name.error(id::NODE_GROUP_UNKNOWN, message).on(member.name).fix(fix));
         }
         found
     }
@@ -158,7 +159,7 @@ impl<'a> Nodes<'a> {
                 let message =
                     format!("The node group edit {} has no equivalent, and is dropped", setting.show(key));
                 self.reader.report(
-                    (setting.warning("node-edit-dropped", message))
+                    (setting.warning(id::NODE_EDIT_DROPPED, message))
                         .fix("Only kubeletArguments and TLS settings carry over. The pods' MTU is openshift_node_sdn_mtu."),
                 );
             }
@@ -175,7 +176,7 @@ impl<'a> Nodes<'a> {
             } else {
                 let message =
                     format!("Kubernetes will not take the label {}", setting.show(format!("{key}={value}")));
-                self.reader.report(setting.error("invalid-label", message).fix(
+                self.reader.report(setting.error(id::INVALID_LABEL, message).fix(
                     "Use at most 63 letters, digits, '-', '_' and '.', starting and ending with a letter or digit.",
                 ));
             }

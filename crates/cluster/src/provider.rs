@@ -5,7 +5,7 @@ use crate::reader::Reader;
 use crate::setting::Setting;
 use crate::syntax;
 use std::rc::Rc;
-use upshift_findings::Secret;
+use upshift_findings::{Secret, id};
 
 const METADATA_URL: &str = "http://169.254.169.254";
 const LARGEST_FILE: u64 = 256 << 10;
@@ -50,7 +50,7 @@ pub fn read(reader: &Reader) -> Option<Provider> {
         _ => {
             let message = "This cloud provider is not set up: no cloud volumes, balancers or zone labels";
             let fix = "Give aws or openstack, or install your cloud's CSI driver and balancer controller.";
-            reader.report(setting.warning("no-equivalent", message).fix(fix));
+            reader.report(setting.warning(id::NO_EQUIVALENT, message).fix(fix));
             return None;
         }
     };
@@ -60,8 +60,8 @@ pub fn read(reader: &Reader) -> Option<Provider> {
     }
     let metadata_url = url(reader, "upshift_cloud_metadata_url");
     if metadata_url.is_none() && reader.shared("upshift_lab").is_true() {
-        let finding =
-            setting.info("lab-provider-dropped", "Lab hosts are in no cloud, so they get no cloud provider");
+        let finding = setting
+            .info(id::LAB_PROVIDER_DROPPED, "Lab hosts are in no cloud, so they get no cloud provider");
         reader.report(finding.fix("To rehearse with one, name a stand-in in upshift_cloud_metadata_url."));
         return None;
     }
@@ -91,7 +91,7 @@ fn url(reader: &Reader, name: &str) -> Option<String> {
 
 fn incomplete(reader: &Reader, kind: &Setting, missing: &str, fix: &str) {
     reader.report(
-        kind.error("cloud-provider-incomplete", format!("The cloud provider needs {missing}")).fix(fix),
+        kind.error(id::CLOUD_PROVIDER_INCOMPLETE, format!("The cloud provider needs {missing}")).fix(fix),
     );
 }
 
@@ -140,8 +140,9 @@ fn own_file(reader: &Reader, setting: &Setting, path: &str) -> String {
         Ok(text) => text.trim_start_matches('\u{feff}').to_owned(),
         Err(error) => {
             let message = format!("{} cannot be read: {error}", setting.show(path));
-            reader
-                .report(setting.error("file-unreadable", message).fix("Name a UTF-8 file on this machine."));
+            reader.report(
+                setting.error(id::FILE_UNREADABLE, message).fix("Name a UTF-8 file on this machine."),
+            );
             String::new()
         }
     }

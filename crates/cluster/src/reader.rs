@@ -11,7 +11,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::net::Ipv6Addr;
 use std::rc::Rc;
-use upshift_findings::{Finding, Source};
+use upshift_findings::{Finding, Source, id};
 use upshift_inventory::Variable;
 
 /// A variable's address and, for a template, what it rendered to.
@@ -162,7 +162,10 @@ fn invalid(setting: &Setting, value: &Value) -> Finding {
     };
     if kind.is_address() && crate::syntax::list(value).is_some_and(|items| items.iter().any(is_ipv6)) {
         return setting
-            .error("ipv6-unsupported", format!("{name} is IPv6, and the cluster's own traffic is IPv4 only"))
+            .error(
+                id::IPV6_UNSUPPORTED,
+                format!("{name} is IPv6, and the cluster's own traffic is IPv4 only"),
+            )
             .fix("Give an IPv4 value. SSH may still use IPv6, through ansible_host.");
     }
     let text = value.as_str().unwrap_or_default();
@@ -187,7 +190,7 @@ fn conflict(first: (&Member, &Setting), second: (&Member, &Setting)) -> Finding 
         format!("{} has it from {place}: {}", member.name, setting.quoted())
     };
     let message = format!("{} is one setting for the whole cluster, but hosts differ on it", second.1.name());
-    (second.1.error("conflicting-values", message))
+    (second.1.error(id::CONFLICTING_VALUES, message))
         .on_all([first.0.name, second.0.name])
         .evidence([describe(first), describe(second)])
         .fix("Set it once, under [OSEv3:vars].")

@@ -7,7 +7,7 @@ use crate::syntax::{self, line};
 use ipnet::Ipv4Net;
 use serde_json::Value;
 use std::net::Ipv4Addr;
-use upshift_findings::Secret;
+use upshift_findings::{Secret, id};
 
 /// Where OpenShift's own images were. None of these has upstream Kubernetes.
 const VENDOR_LOCATIONS: [&str; 7] = [
@@ -54,7 +54,7 @@ pub fn read(reader: &Reader) -> Registries {
     if !option_values(&options, "--block-registry").is_empty() {
         reader.lose(
             (options.error(
-                "blocked-registries-lost",
+                id::BLOCKED_REGISTRIES_LOST,
                 "--block-registry is not kept: nodes will pull from any registry",
             ))
             .fix("Block registries at the proxy or firewall, or with a ValidatingAdmissionPolicy."),
@@ -67,7 +67,7 @@ pub fn read(reader: &Reader) -> Registries {
     {
         reader.lose(
             (options.error(
-                "blocked-registries-lost",
+                id::BLOCKED_REGISTRIES_LOST,
                 "--signature-verification is not kept: nodes will run unsigned images",
             ))
             .fix("Verify signatures in your registry, or with an admission controller."),
@@ -95,7 +95,7 @@ fn mirror(reader: &Reader, setting: &Setting) -> Option<String> {
     if VENDOR_LOCATIONS.iter().any(|vendor| pattern.starts_with(vendor)) {
         reader.report(
             (setting.info(
-                "vendor-images",
+                id::VENDOR_IMAGES,
                 "oreg_url names OpenShift's own images, so the bundle's are used instead",
             ))
             .fix("Remove the line, or point it at a mirror filled by `upshift bundle push`."),
@@ -121,7 +121,7 @@ fn mirror(reader: &Reader, setting: &Setting) -> Option<String> {
     if !tag.contains("${version}") {
         reader.report(
             (setting.warning(
-                "mirror-tag-replaced",
+                id::MIRROR_TAG_REPLACED,
                 "oreg_url gives all images one tag; each gets its own instead",
             ))
             .fix("End it with :${version}, and fill the mirror with `upshift bundle push`."),
@@ -159,7 +159,7 @@ fn insecure(reader: &Reader, setting: &Setting, entries: Vec<String>, mirror: Op
             );
             reader.report(
                 (setting.info(
-                    "insecure-range-dropped",
+                    id::INSECURE_RANGE_DROPPED,
                     format!("containerd makes TLS exceptions by host, not for the range {shown}"),
                 ))
                 .fix("List each such registry as host:port in openshift_docker_insecure_registries."),

@@ -4,7 +4,7 @@ use crate::table::Row;
 use serde_json::Value;
 use std::fmt::Display;
 use std::str::FromStr;
-use upshift_findings::{Finding, Secret, Severity, Source};
+use upshift_findings::{Finding, Id, Secret, Severity, Source, id};
 use upshift_inventory::Variable;
 
 const HIDDEN: &str = "[hidden]";
@@ -100,24 +100,24 @@ impl Setting {
         format!("{}={value}", self.name())
     }
 
-    fn finding(&self, severity: Severity, id: &str, message: impl Into<String>) -> Finding {
+    fn finding(&self, severity: Severity, id: Id, message: impl Into<String>) -> Finding {
         let finding = Finding::new(severity, id, message).at(self.source());
         if self.is_set() { finding.text(self.quoted()) } else { finding }
     }
 
-    pub fn error(&self, id: &str, message: impl Into<String>) -> Finding {
+    pub fn error(&self, id: Id, message: impl Into<String>) -> Finding {
         self.finding(Severity::Error, id, message)
     }
 
-    pub fn warning(&self, id: &str, message: impl Into<String>) -> Finding {
+    pub fn warning(&self, id: Id, message: impl Into<String>) -> Finding {
         self.finding(Severity::Warning, id, message)
     }
 
-    pub fn info(&self, id: &str, message: impl Into<String>) -> Finding {
+    pub fn info(&self, id: Id, message: impl Into<String>) -> Finding {
         self.finding(Severity::Info, id, message)
     }
 
     pub fn invalid(&self, message: impl Into<String>) -> Finding {
-        self.error("invalid-value", message)
+        self.error(id::INVALID_VALUE, message)
     }
 }

@@ -4,6 +4,7 @@ use crate::kind::Kind;
 use serde::Serialize;
 use std::collections::HashMap;
 use std::sync::LazyLock;
+use upshift_findings::Id;
 
 /// What becomes of a variable.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -49,7 +50,7 @@ pub struct Family {
     pub title: &'static str,
     pub fate: Fate,
     /// The id by which the operator must accept losing it.
-    pub loss: Option<&'static str>,
+    pub loss: Option<Id>,
     pub outcome: &'static str,
     pub instead: &'static str,
     pub patterns: Vec<&'static str>,
@@ -169,7 +170,7 @@ fn parse_family(line: &'static str) -> Family {
     let (fate, loss) = match fate {
         "unneeded" => (Fate::Unneeded, None),
         "absent" => (Fate::NoEquivalent, None),
-        id => (Fate::NoEquivalent, Some(id)),
+        id => (Fate::NoEquivalent, Some(Id::named(id).expect("a declared id"))),
     };
     Family { title, fate, loss, outcome, instead, patterns: Vec::new() }
 }

@@ -7,7 +7,7 @@ use crate::redact;
 use crate::rules::{Course, Role, UNKNOWN};
 use crate::stream::Entry;
 use std::collections::{BTreeSet, HashMap};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, Id};
 
 const MAX_CAUSES: usize = 20;
 const MAX_EVIDENCE: usize = 3;
@@ -67,7 +67,7 @@ pub fn explain(mut faults: Vec<Fault>) -> Vec<Cause> {
 }
 
 /// Faults with one identity are one finding. A fault of the process itself is told apart by who has it.
-fn identity(fault: &Fault) -> (&'static str, String, String) {
+fn identity(fault: &Fault) -> (Id, String, String) {
     let who =
         if fault.rule.layer.is_none() || fault.rule.id == UNKNOWN { fault.stream.name.as_str() } else { "" };
     (fault.rule.id, who.to_owned(), faults::subject(fault.rule, &fault.details))

@@ -55,5 +55,5 @@ pub fn diagnose_text(files: &[(&str, &str)]) -> Vec<Finding> {
 
 /// Every id that a diagnosis can have.
 pub fn finding_ids() -> BTreeSet<&'static str> {
-    rules::all().chain(rules::states::ALL).map(|rule| rule.id).collect()
+    rules::all().chain(rules::states::ALL).map(|rule| rule.id.as_str()).collect()
 }

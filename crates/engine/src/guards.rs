@@ -9,7 +9,7 @@ use crate::site::{ETCD_DATA, Machine, Site};
 use crate::survey::Live;
 use crate::upkeep;
 use std::collections::{BTreeMap, BTreeSet};
-use upshift_findings::{Finding, has_errors};
+use upshift_findings::{Finding, has_errors, id};
 
 /// What shows that a host belongs, or belonged, to a cluster, and to which kind.
 pub const LEFTOVERS: [(&str, &str); 8] = [
@@ -56,7 +56,7 @@ fn release(site: &Site) -> Vec<Finding> {
     let Some(minor) = upshift_releases::find(version) else {
         let message = format!("the bundle holds Kubernetes {version}, which this upshift does not know");
         let fix = format!("use a newer upshift, or a bundle of one of {}", upshift_releases::listed());
-        return vec![Finding::error("version-unsupported", message).fix(fix)];
+        return vec![Finding::error(id::VERSION_UNSUPPORTED, message).fix(fix)];
     };
     site.cluster.unfit_flags.get(&minor.name()).cloned().unwrap_or_default()
 }
@@ -75,7 +75,7 @@ fn identity(site: &Site, limit: Option<&BTreeSet<String>>) -> Vec<Finding> {
             .iter()
             .map(|(id, hosts)| format!("cluster {id}: {}", Vec::from_iter(hosts.clone()).join(", ")));
         Finding::error(
-            "cluster-id-mixed",
+            id::CLUSTER_ID_MIXED,
             format!("the hosts belong to {} different clusters", holders.len()),
         )
         .evidence(groups)
@@ -83,16 +83,16 @@ fn identity(site: &Site, limit: Option<&BTreeSet<String>>) -> Vec<Finding> {
         .fix("take the other cluster's hosts out of this inventory, or reinstall them")
     } else if !unknown.is_empty() {
         let message = "nothing is changed while a master or etcd host is out of reach: it may hold the cluster's identity or data";
-        Finding::error("cluster-unknown", message).on_all(unknown).fix(
+        Finding::error(id::CLUSTER_UNKNOWN, message).on_all(unknown).fix(
             "bring these hosts back first or, if they are gone for good, take them out with `upshift remove`",
         )
     } else if let (Some((id, hosts)), None) = (holders.first_key_value(), site.survey.authority()) {
-        Finding::error("authority-lost", format!("these hosts belong to cluster {id}, but no master holds that cluster's keys"))
+        Finding::error(id::AUTHORITY_LOST, format!("these hosts belong to cluster {id}, but no master holds that cluster's keys"))
             .on_all(hosts.iter().copied())
             .fix("list one of that cluster's masters in [masters], or use `upshift etcd restore`; to found a new cluster, reinstall these hosts")
     } else if !site.survey.is_founded() && !left_out.is_empty() {
         Finding::error(
-            "limit-excludes-founders",
+            id::LIMIT_EXCLUDES_FOUNDERS,
             "a cluster is founded on all of its masters and etcd hosts, and --limit leaves some out",
         )
         .on_all(left_out)
@@ -108,7 +108,7 @@ fn of_host(site: &Site, machine: &Machine) -> Vec<Finding> {
     if site.cluster.lab && !machine.facts.system.lab_host {
         let message = "upshift_lab weakens a host's settings, and this is not a lab host";
         findings.push(
-            Finding::error("lab-escape", message)
+            Finding::error(id::LAB_ESCAPE, message)
                 .at(site.cluster.source_of("upshift_lab"))
                 .fix("remove upshift_lab"),
         );
@@ -129,7 +129,7 @@ fn of_host(site: &Site, machine: &Machine) -> Vec<Finding> {
             }
         };
         findings.push(
-            Finding::error("foreign-cluster", message)
+            Finding::error(id::FOREIGN_CLUSTER, message)
                 .evidence(leftovers.iter().map(|(path, _)| *path))
                 .fix(fix),
         );
@@ -144,7 +144,7 @@ fn of_host(site: &Site, machine: &Machine) -> Vec<Finding> {
                 "set openshift_kubelet_name_override={} for it, or remove that variable and openshift_hostname",
                 record.name
             );
-            findings.push(Finding::error("node-rename", message).at(machine.host.source.clone()).fix(fix));
+            findings.push(Finding::error(id::NODE_RENAME, message).at(machine.host.source.clone()).fix(fix));
         }
         let etcd_address = record.etcd.as_ref().map(|start| (start.address, machine.etcd_address));
         for (old, new) in [(record.address, machine.address)]
@@ -154,7 +154,7 @@ fn of_host(site: &Site, machine: &Machine) -> Vec<Finding> {
         {
             let message = format!("the host joined with the address {old}, and cannot be moved to {new}");
             findings.push(
-                Finding::error("address-change", message)
+                Finding::error(id::ADDRESS_CHANGE, message)
                     .fix(format!("set its openshift_ip or etcd_ip back to {old}")),
             );
         }
@@ -165,14 +165,15 @@ fn of_host(site: &Site, machine: &Machine) -> Vec<Finding> {
         ];
         for (group, ..) in roles.into_iter().filter(|(_, had, has)| *had && !has) {
             let message = format!("the host is one of the cluster's {group}, and upshift takes no role away");
-            findings.push(Finding::error("role-change", message).fix(format!(
+            findings.push(Finding::error(id::ROLE_CHANGE, message).fix(format!(
                 "list it in [{group}] again; `upshift remove` and then `upshift apply` give it new roles"
             )));
         }
         if record.etcd.is_some() && record.settings.is_none() && machine.host.master {
             let message = "the host runs etcd as a service, which a master would run as a pod";
             findings.push(
-                Finding::error("role-change", message).fix("take it out of [masters], and add another host"),
+                Finding::error(id::ROLE_CHANGE, message)
+                    .fix("take it out of [masters], and add another host"),
             );
         }
     }
@@ -207,9 +208,9 @@ fn settings(site: &Site) -> Vec<Finding> {
             field(&new)
         );
         let (id, or) = if what.ends_with("version") {
-            ("version-change", ", or use `upshift upgrade`")
+            (id::VERSION_CHANGE, ", or use `upshift upgrade`")
         } else {
-            ("setting-fixed", "")
+            (id::SETTING_FIXED, "")
         };
         Finding::error(id, message)
             .at(site.cluster.source_of(variable))
@@ -228,7 +229,7 @@ fn own_ca(site: &Site) -> Option<Finding> {
         None => site.intent.rotates(crate::Rotated::Cas),
     };
     (!is_next && !held.cluster.is_certified_by(&asked.certificate)).then(|| {
-        Finding::error("setting-fixed", "the cluster has another CA than the inventory now names")
+        Finding::error(id::SETTING_FIXED, "the cluster has another CA than the inventory now names")
             .at(site.cluster.source_of("openshift_master_ca_certificate"))
             .fix("name the CA that it has, or move it to this one with `upshift certs rotate-ca`")
     })
@@ -238,13 +239,13 @@ fn members(site: &Site, live: &Live) -> Vec<Finding> {
     let refusal = |machine: &Machine| {
         let (id, message, fix) = match etcd::standing(site, live, machine) {
             Standing::Stranded => (
-                "etcd-quorum-lost",
+                id::ETCD_QUORUM_LOST,
                 "this etcd host has no data, and the cluster's etcd has no quorum that could take it in"
                     .to_owned(),
                 "start the other members and run again; if most members' data is gone, use `upshift etcd restore`. upshift never starts an empty etcd in place of a lost one",
             ),
             Standing::Expelled => (
-                "etcd-member-stale",
+                id::ETCD_MEMBER_STALE,
                 format!(
                     "{ETCD_DATA} holds data, but the cluster's etcd has no member at {}",
                     machine.etcd_peer_url()
@@ -252,7 +253,7 @@ fn members(site: &Site, live: &Live) -> Vec<Finding> {
                 "wipe the host with `upshift remove`, or move that directory aside; the next run then adds it as a new member",
             ),
             Standing::OtherFounders(recorded) => (
-                "founding-changed",
+                id::FOUNDING_CHANGED,
                 format!(
                     "an unfinished founding started etcd with other members than [etcd] now lists: {recorded}"
                 ),

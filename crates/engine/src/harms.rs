@@ -9,7 +9,7 @@ use crate::site::{Machine, Site};
 use crate::survey::Live;
 use crate::upkeep;
 use std::collections::BTreeSet;
-use upshift_findings::{Finding, Severity};
+use upshift_findings::{Finding, Severity, id};
 
 pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> Vec<Finding> {
     let is_selected = |machine: &Machine| upkeep::is_selected(site, live, limit, machine);
@@ -39,6 +39,7 @@ pub fn unless_accepted(site: &Site, mut harm: Finding) -> Finding {
 }
 
 struct Service {
+    ended: upshift_findings::Id,
     name: &'static str,
     turned_off: bool,
     has_node: bool,
@@ -51,6 +52,7 @@ fn services(site: &Site) -> [Service; 2] {
     [
         Service {
             name: router::NAME,
+            ended: id::ROUTER_ENDED,
             turned_off: wishes.router.turned_off,
             has_node: cluster.has_router(),
             runs_on: router::runs_on,
@@ -58,6 +60,7 @@ fn services(site: &Site) -> [Service; 2] {
         },
         Service {
             name: registry::NAME,
+            ended: id::REGISTRY_ENDED,
             turned_off: wishes.registry.turned_off,
             has_node: cluster.has_registry(),
             runs_on: registry::runs_on,
@@ -117,10 +120,7 @@ impl Service {
         } else {
             return None;
         };
-        let finding = Finding::error(
-            &format!("{}-ended", self.name),
-            format!("this would end the {}, since {why}", self.name),
-        );
+        let finding = Finding::error(self.ended, format!("this would end the {}, since {why}", self.name));
         let hosts = placed.iter().map(|node| node.host.name.as_str()).chain(unseen);
         Some(unless_accepted(site, finding.on_all(hosts).fix(fix)))
     }
@@ -131,7 +131,7 @@ impl Service {
         let stays = site.nodes().any(|node| has_it(&node)) || self.is_served_unseen(site, live);
         (!self.turned_off && !going.is_empty() && !stays).then(|| {
             let message = format!("this would end the {}, which runs on no other host", self.name);
-            let finding = Finding::error(&format!("{}-ended", self.name), message).on_all(going);
+            let finding = Finding::error(self.ended, message).on_all(going);
             unless_accepted(site, finding.fix("first give another node its labels, and run `upshift apply`"))
         })
     }
@@ -147,7 +147,7 @@ fn lone_master(site: &Site, live: &Live) -> Option<Finding> {
             "this would open the master to applications as the only node, yet the cluster also has {unlisted}"
         );
         let fix = "check the inventory's [nodes], or `upshift remove` the nodes that are gone";
-        unless_accepted(site, Finding::error("master-opened", message).on(&master.host.name).fix(fix))
+        unless_accepted(site, Finding::error(id::MASTER_OPENED, message).on(&master.host.name).fix(fix))
     })
 }
 
@@ -166,14 +166,14 @@ fn second_registry(site: &Site, live: &Live, is_selected: impl Fn(&Machine) -> b
     let fix = format!(
         "list {old} and take it into this run; if it is gone for good, and {path} with it, `upshift remove {old}` first"
     );
-    Some(Finding::error("registry-would-move", message).on(old).fix(fix))
+    Some(Finding::error(id::REGISTRY_WOULD_MOVE, message).on(old).fix(fix))
 }
 
 fn images(site: &Site, machine: &Machine) -> Option<Finding> {
     let is_in_use = pod::is_placed(machine, registry::NAME) && !site.cluster.applications.registry.turned_off;
     (is_in_use && applications::images_go_with_host(site, machine)).then(|| {
         let finding =
-            Finding::error("images-lost", "this would erase the registry's images").on(&machine.host.name);
+            Finding::error(id::IMAGES_LOST, "this would erase the registry's images").on(&machine.host.name);
         unless_accepted(
             site,
             finding.fix("first move the registry with its images, as docs/storage.md describes"),
@@ -195,7 +195,7 @@ fn logins(site: &Site) -> Option<Finding> {
     };
     (!ways.is_empty() && !site.cluster.login.lacks_file).then(|| {
         let finding =
-            Finding::error("login-ended", format!("this would shut out everyone who logs in with {ways}"));
+            Finding::error(id::LOGIN_ENDED, format!("this would shut out everyone who logs in with {ways}"));
         unless_accepted(site, finding.at(site.cluster.source_of(variable)).fix(fix))
     })
 }
@@ -204,7 +204,7 @@ fn classes(site: &Site, live: &Live) -> Option<Finding> {
     let classes = storage::ending_classes(site, live).join(" and ");
     (!classes.is_empty()).then(|| {
         let finding = Finding::error(
-            "storage-ended",
+            id::STORAGE_ENDED,
             format!("this would end {classes}, since the inventory has no servers for it"),
         );
         unless_accepted(site, finding.fix("check the inventory's [nfs] and [glusterfs]"))

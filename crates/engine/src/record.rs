@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub const FORMAT: u32 = 1;
 
@@ -59,12 +59,12 @@ pub fn parse<T: DeserializeOwned>(host: &str, path: &str, text: &str, known: u32
     let document: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
     if let Some(version) = document["version"].as_u64().filter(|version| *version > known.into()) {
         let message = format!("{path} has format {version}: a newer upshift wrote it");
-        return Err(Finding::error("state-too-new", message)
+        return Err(Finding::error(id::STATE_TOO_NEW, message)
             .on(host)
             .fix("use that release of upshift, or a later one"));
     }
     serde_json::from_value(document).map_err(|_| {
-        let finding = Finding::error("state-damaged", format!("{path} is damaged")).on(host);
+        let finding = Finding::error(id::STATE_DAMAGED, format!("{path} is damaged")).on(host);
         finding.fix("restore it from a backup of the host; a master's authority.json can be copied from any other master")
     })
 }

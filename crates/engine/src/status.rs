@@ -9,7 +9,7 @@ use crate::survey::Live;
 use serde::Serialize;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::{Evidence, contains, paths};
 
 #[derive(Debug, Serialize)]
@@ -63,7 +63,7 @@ pub struct Snapshot {
 }
 
 pub fn not_installed() -> Finding {
-    Finding::error("not-installed", "no master that answered holds a cluster")
+    Finding::error(id::NOT_INSTALLED, "no master that answered holds a cluster")
         .fix("`upshift apply` installs one")
 }
 
@@ -115,7 +115,7 @@ pub fn status(site: &Site, live: &Live) -> Result<(Status, Vec<Finding>), Findin
             host.problems.iter().filter_map(|(part, problem)| Some((part, problem.as_ref()?)))
         {
             findings.push(
-                Finding::error("unhealthy", format!("{part} is not healthy"))
+                Finding::error(id::UNHEALTHY, format!("{part} is not healthy"))
                     .on(&host.host)
                     .evidence([upshift_diagnosis::redact(problem)])
                     .fix(look),
@@ -123,7 +123,7 @@ pub fn status(site: &Site, live: &Live) -> Result<(Status, Vec<Finding>), Findin
         }
     }
     if live.api_answers && status.dns_ready == 0 {
-        findings.push(Finding::error("unhealthy", "no CoreDNS pod is ready").fix(look));
+        findings.push(Finding::error(id::UNHEALTHY, "no CoreDNS pod is ready").fix(look));
     }
     findings.extend(census.findings);
     findings.extend(site.etcd_hosts().filter_map(|machine| overdue(site, machine, &status.snapshots)));
@@ -144,7 +144,7 @@ pub fn notices(site: &Site, live: &Live) -> Vec<Finding> {
             let message =
                 format!("a rotation of the {what} is under way, and the old ones may still be trusted");
             findings.push(
-                Finding::warning("rotation-unfinished", message)
+                Finding::warning(id::ROTATION_UNFINISHED, message)
                     .fix(format!("`upshift certs {command}` finishes it")),
             );
         }
@@ -153,7 +153,7 @@ pub fn notices(site: &Site, live: &Live) -> Vec<Finding> {
     if live.has_network_policies && site.uses_own_network() {
         let message = "the cluster has NetworkPolicies, and its pod network does not enforce them";
         findings.push(
-            Finding::warning("network-policy-unenforced", message).fix("do not rely on them for isolation"),
+            Finding::warning(id::NETWORK_POLICY_UNENFORCED, message).fix("do not rely on them for isolation"),
         );
     }
     findings.extend(crate::upkeep::remove::strays(site, live));
@@ -238,7 +238,7 @@ fn overdue(site: &Site, machine: &Machine, snapshots: &[Snapshot]) -> Option<Fin
         _ => return None,
     };
     let fix = "`journalctl -u upshift-snapshot` on the host says why, and `upshift apply` starts the timer";
-    Some(Finding::warning("snapshot-overdue", problem).on(&machine.host.name).fix(fix))
+    Some(Finding::warning(id::SNAPSHOT_OVERDUE, problem).on(&machine.host.name).fix(fix))
 }
 
 /// Every host's recent logs and, given what [`status`] found, the causes, the root first.
@@ -252,7 +252,7 @@ pub fn diagnose(fleet: &Fleet, symptoms: Vec<Finding>) -> (Vec<(&str, Evidence)>
         false => upshift_diagnosis::diagnose(&hosts),
     };
     if let Some(root) = causes.first_mut() {
-        let symptoms = errors.extract_if(.., |error| error.id == "unhealthy");
+        let symptoms = errors.extract_if(.., |error| error.id == id::UNHEALTHY);
         root.consequences.extend(symptoms.map(|symptom| match symptom.hosts.join(", ").as_str() {
             "" => symptom.message,
             hosts => format!("{} on {hosts}", symptom.message),

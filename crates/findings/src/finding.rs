@@ -1,5 +1,6 @@
 //! A problem or notice, with its place, its hosts and its fix.
 
+use crate::Id;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::fmt;
@@ -53,9 +54,9 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn new(severity: Severity, id: &str, message: impl Into<String>) -> Self {
+    pub fn new(severity: Severity, id: Id, message: impl Into<String>) -> Self {
         Self {
-            id: id.to_owned(),
+            id: id.to_string(),
             severity,
             hosts: Vec::new(),
             message: message.into(),
@@ -67,15 +68,15 @@ impl Finding {
         }
     }
 
-    pub fn error(id: &str, message: impl Into<String>) -> Self {
+    pub fn error(id: Id, message: impl Into<String>) -> Self {
         Self::new(Severity::Error, id, message)
     }
 
-    pub fn warning(id: &str, message: impl Into<String>) -> Self {
+    pub fn warning(id: Id, message: impl Into<String>) -> Self {
         Self::new(Severity::Warning, id, message)
     }
 
-    pub fn info(id: &str, message: impl Into<String>) -> Self {
+    pub fn info(id: Id, message: impl Into<String>) -> Self {
         Self::new(Severity::Info, id, message)
     }
 
@@ -107,6 +108,10 @@ impl Finding {
     pub fn evidence(mut self, lines: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.evidence.extend(lines.into_iter().map(Into::into));
         self
+    }
+
+    pub fn is_any_of(&self, ids: &[Id]) -> bool {
+        ids.iter().any(|id| self.id == *id)
     }
 
     pub fn is_error(&self) -> bool {
@@ -143,14 +148,15 @@ pub fn merge(findings: impl IntoIterator<Item = Finding>) -> Vec<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::id;
 
     #[test]
     fn hosts_with_the_same_fault_share_one_finding_ahead_of_warnings() {
         let merged = merge([
-            Finding::warning("swap", "swap is on").on("a"),
-            Finding::error("port", "8443 is taken").on("c"),
-            Finding::error("port", "2379 is taken").on("c"),
-            Finding::error("port", "8443 is taken").on("b"),
+            Finding::warning(id::SWAP_ENABLED, "swap is on").on("a"),
+            Finding::error(id::PORT_IN_USE, "8443 is taken").on("c"),
+            Finding::error(id::PORT_IN_USE, "2379 is taken").on("c"),
+            Finding::error(id::PORT_IN_USE, "8443 is taken").on("b"),
         ]);
         let seen: Vec<_> = merged.iter().map(|f| (f.message.as_str(), f.hosts.join(","))).collect();
         assert_eq!(

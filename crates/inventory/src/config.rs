@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
-use upshift_findings::{Finding, Source};
+use upshift_findings::{Finding, Source, id};
 
 /// `None` means that neither the file nor the environment sets it.
 #[derive(Debug, Clone, Default)]
@@ -139,7 +139,7 @@ impl Settings<'_> {
             }
             self.findings.push(
                 Finding::warning(
-                    "ansible-cfg-ignored",
+                    id::ANSIBLE_CFG_IGNORED,
                     "ansible.cfg is ignored, since anyone may write to its folder",
                 )
                 .fix("Run `chmod o-w .`, or name the file in ANSIBLE_CONFIG.")
@@ -171,7 +171,7 @@ impl Settings<'_> {
                 open = Some((key, indent));
             } else if self.findings.len() < limits::FINDINGS {
                 self.findings.push(
-                    Finding::error("ansible-cfg", "this line is not a setting within a section")
+                    Finding::error(id::ANSIBLE_CFG, "this line is not a setting within a section")
                         .fix("Write `key = value` under a heading such as [defaults].")
                         .at(text.at(number))
                         .text(mask::quote(line)),
@@ -243,7 +243,7 @@ impl Settings<'_> {
         let parsed = parse(value.trim());
         if parsed.is_none() {
             self.findings.push(
-                Finding::error("ansible-cfg", format!("this setting must be {kind}"))
+                Finding::error(id::ANSIBLE_CFG, format!("this setting must be {kind}"))
                     .fix("Correct the value. A comment on the same line must start with `;`.")
                     .at(source)
                     .text(mask::quote(&value)),

@@ -6,7 +6,7 @@ use crate::variable::{Variable, Vars, assign};
 use indexmap::{IndexMap, IndexSet};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use upshift_findings::{Finding, Source};
+use upshift_findings::{Finding, Source, id};
 
 /// Positions in [`Graph::groups`] and [`Graph::hosts`].
 pub type GroupId = usize;
@@ -267,7 +267,7 @@ impl Graph {
             if !seen.insert(group) && source.is_some() {
                 let (child, parent) = (self.group_name(group), self.group_name(parent));
                 return Err(Finding::error(
-                    "inventory-group-loop",
+                    id::INVENTORY_GROUP_LOOP,
                     format!("group {child} contains itself, through {parent}"),
                 )
                 .fix(format!("Take {child} out of the children of {parent}."))

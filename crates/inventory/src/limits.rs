@@ -1,7 +1,7 @@
 //! The limits that `docs/inventory.md` states.
 
 use std::time::Duration;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, Id, id};
 
 pub const MIB: usize = 1 << 20;
 /// A file, or a script's output.
@@ -35,7 +35,7 @@ pub const RENDER_TIME: Duration = Duration::from_secs(10);
 /// Problems reported for one inventory.
 pub const FINDINGS: usize = 100;
 
-const ID: &str = "inventory-limit";
+const ID: Id = id::INVENTORY_LIMIT;
 
 pub fn exceeded(message: impl Into<String>) -> Finding {
     Finding::error(ID, message)

@@ -6,7 +6,7 @@ use crate::syntax::python::JsonStyle;
 use crate::{Inventory, Variable};
 use serde_json::{Map, Value, json};
 use std::collections::{BTreeMap, HashMap};
-use upshift_findings::{Finding, Severity};
+use upshift_findings::{Finding, Severity, id};
 
 const STYLE: JsonStyle = JsonStyle { indent: Some(4), sorted: true };
 /// Ansible sets these itself, and never lists them.
@@ -102,7 +102,7 @@ impl Inventory {
     /// `ansible-inventory --graph`.
     pub fn graph_text(&self, group: &str) -> Result<String, Finding> {
         let top = self.0.graph.groups.get_index_of(group).ok_or_else(|| {
-            Finding::error("host-pattern", format!("there is no group {group}"))
+            Finding::error(id::HOST_PATTERN, format!("there is no group {group}"))
                 .fix("Name a group, or none for all.")
         })?;
         let mut out = String::new();

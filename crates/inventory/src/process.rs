@@ -10,7 +10,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::thread;
 use std::time::{Duration, Instant};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 const KEPT_ERROR_BYTES: u64 = 64 * 1024;
 const QUOTED_ERROR_LINES: usize = 10;
@@ -85,7 +85,7 @@ fn read_aside(mut pipe: impl Read + Send + 'static, keep: u64, drain: bool) -> R
 }
 
 fn failed(path: &Path, how: &str) -> Finding {
-    Finding::error("inventory-script", format!("{} {how}", path.display()))
+    Finding::error(id::INVENTORY_SCRIPT, format!("{} {how}", path.display()))
         .fix("Run it by hand, and repair what it reports.")
         .at(text::whole(path))
 }

@@ -6,7 +6,7 @@ use crate::syntax::address;
 use crate::text::{self, Text};
 use indexmap::IndexSet;
 use regex::Regex;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 impl Inventory {
     /// The hosts that a pattern such as `nodes:&infra:!node[0]`, `~regex` or `@file` selects.
@@ -45,7 +45,7 @@ impl Inventory {
 }
 
 fn bad(pattern: &str, how: &str) -> Finding {
-    Finding::error("host-pattern", format!("the pattern `{pattern}` {how}"))
+    Finding::error(id::HOST_PATTERN, format!("the pattern `{pattern}` {how}"))
         .fix("Compare it with the hosts and groups that `upshift inventory --graph` shows.")
 }
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use upshift_findings::{Finding, Source};
+use upshift_findings::{Finding, Source, id};
 
 /// Text to parse, with `\n` line ends.
 pub struct Text {
@@ -41,7 +41,7 @@ pub fn whole(path: &Path) -> Source {
 }
 
 pub fn unreadable(path: &Path, error: &std::io::Error) -> Finding {
-    Finding::error("inventory-unreadable", format!("cannot read {}: {error}", path.display()))
+    Finding::error(id::INVENTORY_UNREADABLE, format!("cannot read {}: {error}", path.display()))
         .fix("Check the path and its permissions.")
         .at(whole(path))
 }
@@ -72,7 +72,7 @@ pub fn list(folder: &Path) -> Result<Vec<String>, Finding> {
 /// Bytes that are not UTF-8 do no harm in a comment, but would change a name or a value.
 pub fn check_decoded(text: &str) -> Result<(), Finding> {
     if text.contains([char::REPLACEMENT_CHARACTER, '\0']) {
-        return Err(Finding::error("inventory-encoding", "this line is not UTF-8 text")
+        return Err(Finding::error(id::INVENTORY_ENCODING, "this line is not UTF-8 text")
             .fix("Save the file as UTF-8."));
     }
     Ok(())

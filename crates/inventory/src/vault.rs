@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::Instant;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 const HEADER: &str = "$ANSIBLE_VAULT;";
 const ROUNDS: u32 = 10_000;
@@ -61,7 +61,7 @@ impl Vault {
         }
         let sealed = Sealed::parse(envelope).ok_or_else(|| {
             Finding::error(
-                "vault-damaged",
+                id::VAULT_DAMAGED,
                 "the encrypted text is damaged, or is not Vault's AES256 format 1.1 or 1.2",
             )
             .fix("Restore it from version control, or encrypt it again with ansible-vault.")
@@ -76,8 +76,11 @@ impl Vault {
             } else {
                 format!(" (id {})", sealed.id.escape_debug())
             };
-            Finding::error("vault-password", format!("this is encrypted with Ansible Vault{id}, and {cause}"))
-                .fix("Give its password with --vault-password-file, --vault-id or --ask-vault-pass.")
+            Finding::error(
+                id::VAULT_PASSWORD,
+                format!("this is encrypted with Ansible Vault{id}, and {cause}"),
+            )
+            .fix("Give its password with --vault-password-file, --vault-id or --ask-vault-pass.")
         })?;
         opened.insert(envelope.to_owned(), plain.clone());
         Ok(plain)
@@ -114,9 +117,12 @@ fn read_password(id: &str, path: &Path, options: &Options) -> Result<Vec<u8>, Fi
         }
     };
     if password.is_empty() {
-        return Err(Finding::error("vault-password", format!("{} gives an empty password", path.display()))
-            .fix("Put the Vault password in it.")
-            .at(text::whole(path)));
+        return Err(Finding::error(
+            id::VAULT_PASSWORD,
+            format!("{} gives an empty password", path.display()),
+        )
+        .fix("Put the Vault password in it.")
+        .at(text::whole(path)));
     }
     Ok(password)
 }

@@ -1,6 +1,6 @@
 //! Why a lab could not do as it was asked.
 
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 #[derive(Debug)]
 pub enum Error {
@@ -21,6 +21,6 @@ impl From<anyhow::Error> for Error {
     fn from(error: anyhow::Error) -> Self {
         let text = format!("{error:#}");
         let mut lines = text.lines();
-        Self::Failed(Finding::error("lab-failed", lines.next().unwrap_or_default()).evidence(lines))
+        Self::Failed(Finding::error(id::LAB_FAILED, lines.next().unwrap_or_default()).evidence(lines))
     }
 }

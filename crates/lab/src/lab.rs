@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// More hosts booting at once than this only makes each of them slower.
 const BOOTS_AT_ONCE: usize = 16;
@@ -132,11 +132,12 @@ impl Lab {
         let Some(record) = Record::load(&place.state)? else {
             let others =
                 Record::all_dirs().into_iter().map(|dir| format!("there is one in {}", dir.display()));
-            let finding = Finding::error("lab-missing", format!("there is no lab in {dir}")).evidence(others);
+            let finding =
+                Finding::error(id::LAB_MISSING, format!("there is no lab in {dir}")).evidence(others);
             return Err(Error::BadInput(finding.fix(format!("Make one: {}", place.command_line("up")))));
         };
         if !record.complete || !network::is_up(&place) {
-            let finding = Finding::error("lab-not-running", format!("the lab in {dir} is not running"));
+            let finding = Finding::error(id::LAB_NOT_RUNNING, format!("the lab in {dir} is not running"));
             let fix = format!("Unless `lab up` is still at work, remove it: {}", place.command_line("down"));
             return Err(Error::refused(finding.fix(fix)));
         }
@@ -148,7 +149,7 @@ impl Lab {
         let place = Place::of(dir)?;
         if place.cgroup.child("run").pids().contains(&std::process::id()) {
             let finding =
-                Finding::error("lab-down-from-inside", "`lab down` would kill itself under `lab run`");
+                Finding::error(id::LAB_DOWN_FROM_INSIDE, "`lab down` would kill itself under `lab run`");
             return Err(Error::refused(finding.fix("Run it outside the lab.")));
         }
         let existed = place.state.exists() || place.cgroup.path().exists();
@@ -238,7 +239,8 @@ impl Lab {
         let host =
             named.or_else(|| self.hosts().iter().find(|host| host.hostname == name)).ok_or_else(|| {
                 let names: Vec<_> = self.hosts().iter().map(|host| host.name.as_str()).collect();
-                let finding = Finding::error("lab-unknown-host", format!("the lab has no host named {name}"));
+                let finding =
+                    Finding::error(id::LAB_UNKNOWN_HOST, format!("the lab has no host named {name}"));
                 Error::BadInput(finding.fix(format!("Name one of: {}", names.join(", "))))
             })?;
         Ok(Machine::new(&self.place, host))
@@ -251,6 +253,6 @@ impl Lab {
 }
 
 fn wrong_state(host: &str, state: &str, remedy: &str) -> Error {
-    let finding = Finding::error("lab-host-not-running", format!("{host} is {state}")).on(host);
+    let finding = Finding::error(id::LAB_HOST_NOT_RUNNING, format!("{host} is {state}")).on(host);
     Error::refused(finding.fix(format!("Run `upshift lab {remedy}` on it first.")))
 }

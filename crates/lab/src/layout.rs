@@ -6,7 +6,7 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 const MAX_HOSTS: usize = 500;
 const MAX_DISKS: usize = 16;
@@ -60,7 +60,7 @@ impl Layout {
     pub fn of(spec: &Spec) -> Result<(Self, Vec<Finding>), Finding> {
         if !(1..=MAX_HOSTS).contains(&spec.hosts.len()) {
             let message = format!("a lab holds 1 to {MAX_HOSTS} hosts, not {}", spec.hosts.len());
-            return Err(Finding::error("lab-host-count", message).fix("Check which inventory -i names."));
+            return Err(Finding::error(id::LAB_HOST_COUNT, message).fix("Check which inventory -i names."));
         }
         let (holders, warnings) = holders(spec);
         let range = lab_range(spec, &holders)?;
@@ -114,7 +114,7 @@ fn holders(spec: &Spec) -> (Holders<'_>, Vec<Finding>) {
                 holder => format!("{address} is given to several hosts; in the lab, {holder} alone has it"),
             }
         };
-        warnings.push(Finding::warning("lab-address-not-kept", problem).on(&host.name));
+        warnings.push(Finding::warning(id::LAB_ADDRESS_NOT_KEPT, problem).on(&host.name));
     }
     (holders, warnings)
 }
@@ -134,7 +134,7 @@ fn lab_range(spec: &Spec, holders: &Holders) -> Result<Ipv4Net, Finding> {
                 && !holders.keys().any(|address| range.contains(address))
         })
         .ok_or_else(|| {
-            Finding::error("lab-no-free-range", "the pod and service ranges leave no addresses for the lab")
+            Finding::error(id::LAB_NO_FREE_RANGE, "the pod and service ranges leave no addresses for the lab")
                 .fix(format!("Leave a /{RANGE_PREFIX} free in one of {}.", RANGE_POOLS.join(", ")))
         })
 }
@@ -190,7 +190,7 @@ fn user(host: &HostSpec) -> Result<String, Finding> {
         && user.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.@-".contains(&byte))
         && user.parse::<u64>().is_err();
     is_legal.then(|| user.to_owned()).ok_or_else(|| {
-        Finding::error("lab-bad-user", format!("a test host cannot have a user named {user:?}"))
+        Finding::error(id::LAB_BAD_USER, format!("a test host cannot have a user named {user:?}"))
             .on(&host.name)
             .fix("Name a user of up to 32 letters, digits and _.@- for the lab, as with -e ansible_user=admin.")
     })
@@ -202,7 +202,7 @@ fn vm(host: &HostSpec) -> Result<Option<VirtualMachine>, Finding> {
     if host.vm.iter().all(|vm| vm.disks.len() <= MAX_DISKS && vm.disks.iter().all(is_legal)) {
         return Ok(host.vm.clone());
     }
-    Err(Finding::error("lab-bad-disk", "a virtual machine cannot have these disks")
+    Err(Finding::error(id::LAB_BAD_DISK, "a virtual machine cannot have these disks")
         .on(&host.name)
         .fix(format!("Name up to {MAX_DISKS} in glusterfs_devices, each like /dev/sdb.")))
 }

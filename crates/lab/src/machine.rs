@@ -6,7 +6,7 @@ use crate::process::{self, SYSTEM_PATH};
 use rustix::fs::{Access, access};
 use std::env;
 use std::sync::LazyLock;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// Each program with its Debian package.
 const PROGRAMS: [(&str, &str); 10] = [
@@ -64,20 +64,20 @@ fn lacks() -> Vec<Finding> {
 
 pub fn not_root() -> Option<Finding> {
     (!rustix::process::geteuid().is_root()).then(|| {
-        Finding::error("lab-needs-root", "only root can hand test hosts their unprivileged ids and cgroups")
+        Finding::error(id::LAB_NEEDS_ROOT, "only root can hand test hosts their unprivileged ids and cgroups")
             .fix("Run this command with sudo.")
     })
 }
 
 pub fn no_cgroup2() -> Finding {
-    Finding::error("lab-needs-cgroup2", "no writable cgroup2 tree is mounted under /sys/fs/cgroup").fix(
+    Finding::error(id::LAB_NEEDS_CGROUP2, "no writable cgroup2 tree is mounted under /sys/fs/cgroup").fix(
         "Boot with systemd.unified_cgroup_hierarchy=1, or use a virtual machine in place of a container.",
     )
 }
 
 pub fn missing(program: &str, package: &str) -> Option<Finding> {
     locate(program).is_none().then(|| {
-        Finding::error("lab-needs-program", format!("the lab needs the program {program}"))
+        Finding::error(id::LAB_NEEDS_PROGRAM, format!("the lab needs the program {program}"))
             .fix(format!("Install it: apt-get install {package}"))
     })
 }
@@ -93,7 +93,7 @@ fn old_kernel(release: &str) -> Option<Finding> {
     let (major, minor) = OLDEST_KERNEL;
     ((numbers.next()?, numbers.next()?) < OLDEST_KERNEL).then(|| {
         Finding::error(
-            "lab-needs-kernel-feature",
+            id::LAB_NEEDS_KERNEL_FEATURE,
             format!("the lab needs Linux {major}.{minor}, not {release}"),
         )
         .fix("Boot a newer kernel, or use a virtual machine.")
@@ -109,10 +109,10 @@ fn missing_features() -> Vec<Finding> {
     if let Err(error) = probe("mount -t tmpfs tmpfs /run") {
         let fix = "Set the sysctl user.max_user_namespaces above 0 and, where they exist, \
                    kernel.unprivileged_userns_clone=1 and kernel.apparmor_restrict_unprivileged_userns=0.";
-        return vec![lack("lab-needs-user-namespaces", "user namespaces", fix, error)];
+        return vec![lack(id::LAB_NEEDS_USER_NAMESPACES, "user namespaces", fix, error)];
     }
     let missing =
-        |&(what, script, fix)| probe(script).err().map(|e| lack("lab-needs-kernel-feature", what, fix, e));
+        |&(what, script, fix)| probe(script).err().map(|e| lack(id::LAB_NEEDS_KERNEL_FEATURE, what, fix, e));
     FEATURES.iter().filter_map(missing).collect()
 }
 

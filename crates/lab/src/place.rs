@@ -8,7 +8,7 @@ use anyhow::Context;
 use sha2::{Digest, Sha256};
 use std::io;
 use std::path::{Component, Path, PathBuf};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// Not in the lab's directory: that is often on a tmpfs or an overlay, where hosts' disks cannot be.
 pub const STATES: &str = "/var/lib/upshift-lab";
@@ -46,7 +46,7 @@ impl Place {
         }
         let message = format!("{:?} cannot be a lab's directory", self.dir);
         let fix = "Choose a path in UTF-8, without colons or control characters.";
-        Err(Error::BadInput(Finding::error("lab-bad-dir", message).fix(fix)))
+        Err(Error::BadInput(Finding::error(id::LAB_BAD_DIR, message).fix(fix)))
     }
 }
 

@@ -13,7 +13,7 @@ use std::fs::{self, DirBuilder};
 use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 const FORMAT: u64 = 2;
 const FILE: &str = "lab.json";
@@ -53,7 +53,8 @@ impl Record {
             files.iter().map(|file| place.dir.join(file)).filter(|path| path.symlink_metadata().is_ok());
         let not_dirs = bin.ancestors().filter(|path| path.symlink_metadata().is_ok() && !path.is_dir());
         if let Some(path) = taken.chain(not_dirs.map(Path::to_owned)).next() {
-            let finding = Finding::error("lab-dir-in-use", format!("{} is in the lab's way", path.display()));
+            let finding =
+                Finding::error(id::LAB_DIR_IN_USE, format!("{} is in the lab's way", path.display()));
             return Err(Error::refused(finding.fix("Move it, or give the lab an empty directory.")));
         }
         let dirs = bin.ancestors().take_while(|dir| !dir.exists()).map(Path::to_owned).collect();
@@ -98,7 +99,7 @@ impl Record {
             bytes => serde_json::from_slice(&bytes.with_context(unreadable)?).with_context(unreadable)?,
         };
         if json["version"].as_u64() > Some(FORMAT) {
-            let finding = Finding::error("lab-too-new", "a newer upshift made this lab");
+            let finding = Finding::error(id::LAB_TOO_NEW, "a newer upshift made this lab");
             return Err(Error::refused(finding.fix("Use that upshift with it.")));
         }
         Ok(Some(serde_json::from_value(json).with_context(unreadable)?))
@@ -135,7 +136,7 @@ impl Record {
 fn in_use(place: &Place) -> Error {
     let dir = place.dir.display();
     let finding =
-        Finding::error("lab-dir-in-use", format!("{dir} already holds a lab, or the remains of one"));
+        Finding::error(id::LAB_DIR_IN_USE, format!("{dir} already holds a lab, or the remains of one"));
     Error::refused(finding.fix(format!("Remove it first: {}", place.command_line("down"))))
 }
 

@@ -9,7 +9,7 @@ use std::net::Ipv4Addr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 const QEMU: &str = "qemu-system-x86_64";
 const EXEC: &str = include_str!("scripts/vm-exec.sh");
@@ -18,7 +18,7 @@ const SPARE_DISK_BYTES: u64 = 8 << 30;
 /// What this machine lacks for them.
 pub fn lacks() -> Vec<Finding> {
     if std::env::consts::ARCH != "x86_64" {
-        let finding = Finding::error("lab-vm-arch", "the lab makes virtual machines only on amd64");
+        let finding = Finding::error(id::LAB_VM_ARCH, "the lab makes virtual machines only on amd64");
         return vec![finding.fix("Leave out --vm.")];
     }
     let programs = [(QEMU, "qemu-system-x86"), ("mke2fs", "e2fsprogs"), ("debugfs", "e2fsprogs")];

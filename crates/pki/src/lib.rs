@@ -7,7 +7,7 @@ pub use ca::{Ca, expiry, names_in, new_key, read};
 use rcgen::{CertificateParams, KeyPair, PublicKeyData, SubjectPublicKeyInfo};
 use serde::Deserialize;
 use time::{Duration, OffsetDateTime};
-use upshift_findings::{Finding, Secret};
+use upshift_findings::{Finding, Secret, id};
 use upshift_protocol::certificates::{Grant, Signer, Usage};
 use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
@@ -68,7 +68,7 @@ impl<E: std::error::Error> From<E> for Error {
 impl From<Error> for Finding {
     fn from(Error(reason): Error) -> Self {
         let finding =
-            Finding::error("certificate-failed", format!("a certificate cannot be issued: {reason}"));
+            Finding::error(id::CERTIFICATE_FAILED, format!("a certificate cannot be issued: {reason}"));
         finding.fix("check the hosts' names, and the CA that the inventory names or that the masters hold")
     }
 }

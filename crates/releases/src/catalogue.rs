@@ -3,7 +3,7 @@
 use crate::Minor;
 use std::path::Path;
 use std::sync::OnceLock;
-use upshift_findings::{Finding, Source};
+use upshift_findings::{Finding, Source, id};
 
 /// Names a directory of release files, each of which is added, or replaces the one for its minor version.
 pub const SITE_VARIABLE: &str = "UPSHIFT_RELEASES";
@@ -79,9 +79,12 @@ fn read_file(path: &Path) -> Result<Minor, Finding> {
 }
 
 fn invalid(path: &Path, line: usize, cause: &str) -> Finding {
-    Finding::error("release-file-invalid", format!("{} cannot be read as a release: {cause}", path.display()))
-        .at(Source { file: path.to_string_lossy().into(), line: line as u32 })
-        .fix("Correct it: docs/releases.md describes the file.")
+    Finding::error(
+        id::RELEASE_FILE_INVALID,
+        format!("{} cannot be read as a release: {cause}", path.display()),
+    )
+    .at(Source { file: path.to_string_lossy().into(), line: line as u32 })
+    .fix("Correct it: docs/releases.md describes the file.")
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use crate::Minor;
 use serde::Serialize;
 use time::{Date, OffsetDateTime};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// Time enough to plan an upgrade.
 const WARNING_DAYS: i64 = 90;
@@ -35,13 +35,13 @@ impl Minor {
         let finding = match self.support(today) {
             Support::Supported => return None,
             Support::Ending => Finding::warning(
-                "release-ending",
+                id::RELEASE_ENDING,
                 format!(
                     "Kubernetes {name} reaches its end of life on {end}, and gets no security fixes after that"
                 ),
             ),
             Support::Ended => Finding::warning(
-                "release-ended",
+                id::RELEASE_ENDED,
                 format!(
                     "Kubernetes {name} reached its end of life on {end}, and gets no more security fixes"
                 ),

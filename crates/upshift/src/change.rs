@@ -20,7 +20,7 @@ use std::time::Instant;
 use upshift_bundle::Bundle;
 use upshift_engine::history::{self, Entered};
 use upshift_engine::{Intent, Plan, Site, StepResult};
-use upshift_findings::{Finding, merge};
+use upshift_findings::{Finding, id, merge};
 
 #[derive(clap::Args)]
 pub struct ChangeArgs {
@@ -85,7 +85,7 @@ impl ChangeArgs {
         };
         let (Ok(mut report) | Err(mut report)) = run.go(loaded, intent, ending);
         if let Some(Err(error)) = run.trace.map(Trace::write) {
-            let warning = Finding::warning("file-unwritable", format!("cannot write the trace: {error}"));
+            let warning = Finding::warning(id::FILE_UNWRITABLE, format!("cannot write the trace: {error}"));
             report.findings.push(warning.fix("name another file with --trace"));
         }
         log.line(&show::findings::render_with(&report.findings, false));
@@ -139,10 +139,10 @@ impl Run<'_> {
         let Some(causes) = self.undone.take() else { return Ok(report) };
         let verdict = match self.finished {
             true => {
-                Finding::warning("rolled-back", "etcd has its old data again, and the control plane works")
+                Finding::warning(id::ROLLED_BACK, "etcd has its old data again, and the control plane works")
             }
             false => Finding::error(
-                "rollback-failed",
+                id::ROLLBACK_FAILED,
                 "the control plane could not be brought back to its old data",
             ),
         };
@@ -277,6 +277,6 @@ pub fn confirm(plan: &str, output: &Output) -> Outcome<()> {
         "where nobody is there to answer, give --yes"
     };
     Err(Report::bad_input(
-        Finding::error("not-confirmed", "the plan was not confirmed, and nothing was changed").fix(fix),
+        Finding::error(id::NOT_CONFIRMED, "the plan was not confirmed, and nothing was changed").fix(fix),
     ))
 }

@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use upshift_cluster::{Carried, Cluster, Overrides, Reading};
-use upshift_findings::{Finding, Secret, merge};
+use upshift_findings::{Finding, Secret, id, merge};
 use upshift_inventory::{Config, Inventory, mask_secrets};
 
 #[derive(clap::Args, Clone, Default)]
@@ -157,7 +157,8 @@ fn ask(what: &str) -> Outcome<Option<Secret>> {
 fn answered(what: &str, answer: io::Result<String>, fix: &str) -> Outcome<Option<Secret>> {
     let answer = answer.map_err(|error| {
         Report::bad_input(
-            Finding::error("password-unreadable", format!("The {what} could not be read: {error}")).fix(fix),
+            Finding::error(id::PASSWORD_UNREADABLE, format!("The {what} could not be read: {error}"))
+                .fix(fix),
         )
     })?;
     let answer = answer.trim_end_matches(['\r', '\n']);

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use upshift_bundle::{Arch, Bundle, Origin, Recipe};
 use upshift_cluster::Cluster;
 use upshift_engine::{Intent, version_numbers};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 #[derive(clap::Args)]
 pub struct InstallArgs {
@@ -91,8 +91,8 @@ fn follow_upgrade(hosts: &mut Hosts) {
         let message = format!(
             "the inventory asks for Kubernetes {asked}, and the cluster has been upgraded to {running}, which it keeps"
         );
-        let finding =
-            Finding::warning("inventory-behind", message).at(cluster.source_of("upshift_kubernetes_version"));
+        let finding = Finding::warning(id::INVENTORY_BEHIND, message)
+            .at(cluster.source_of("upshift_kubernetes_version"));
         findings.push(finding.fix(format!("set upshift_kubernetes_version={running}")));
         cluster.kubernetes = Some(running.to_owned());
     }
@@ -107,7 +107,7 @@ fn mismatch(cluster: &Cluster, asked: &str, bundle: &Bundle) -> Report {
     let message =
         format!("Kubernetes {asked} is called for, and the bundle holds {}", bundle.manifest().kubernetes);
     Report::bad_input(
-        Finding::error("bundle-version-mismatch", message)
+        Finding::error(id::BUNDLE_VERSION_MISMATCH, message)
             .at(cluster.source_of("upshift_kubernetes_version"))
             .fix(format!("name a bundle made with `upshift bundle create --kubernetes {asked}`")),
     )

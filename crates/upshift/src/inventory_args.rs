@@ -2,7 +2,7 @@
 
 use crate::report::{Outcome, Report};
 use crate::sources::Sources;
-use upshift_findings::{Finding, Secret};
+use upshift_findings::{Finding, Secret, id};
 use upshift_inventory::{Config, Inventory, Options, mask_secrets};
 
 #[derive(clap::Args, Clone, Default)]
@@ -85,7 +85,7 @@ impl InventoryArgs {
             prompts.map(|prompt| rpassword::prompt_password(prompt).map(Secret::new)).collect();
         answers.map_err(|error| {
             let finding =
-                Finding::error("vault-password", format!("cannot ask for the Vault password: {error}"));
+                Finding::error(id::VAULT_PASSWORD, format!("cannot ask for the Vault password: {error}"));
             Report::bad_input(finding.fix("Without a terminal, use --vault-password-file."))
         })
     }

@@ -4,7 +4,7 @@ use crate::inventory_args::InventoryArgs;
 use crate::report::{Exit, Outcome, Report};
 use upshift_cloud::Machines;
 use upshift_cluster::provisioning::Provisioning;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_inventory::{Inventory, Listing, Options};
 
 pub struct Sources {
@@ -32,9 +32,9 @@ impl Sources {
     pub fn cloud(&self) -> Outcome<&Provisioning> {
         self.asked.as_ref().ok_or_else(|| {
             let finding = match self.written.hosts_in("masters").is_empty() {
-                true => Finding::error("provisioning-incomplete", "the inventory asks nothing of a cloud")
+                true => Finding::error(id::PROVISIONING_INCOMPLETE, "the inventory asks nothing of a cloud")
                     .fix("set the variables that docs/clouds.md shows, for the group all or OSEv3"),
-                false => Finding::error("provisioning-unused", "the inventory lists its own masters")
+                false => Finding::error(id::PROVISIONING_UNUSED, "the inventory lists its own masters")
                     .at(self.written.group_source("masters").cloned())
                     .fix("take the hosts out: upshift lists those that it provisions"),
             };
@@ -66,13 +66,13 @@ impl Sources {
             Some(machines) if !machines.servers.is_empty() => {
                 let message = "the cloud has some of the cluster, but lacks its masters, etcd or balancer";
                 return Err(bad_input(
-                    [vec![Finding::error("not-provisioned", message).fix(fix)], machines.warnings].concat(),
+                    [vec![Finding::error(id::NOT_PROVISIONED, message).fix(fix)], machines.warnings].concat(),
                 ));
             }
             _ => Machines {
                 cloud: upshift_cloud::expected(asked).cloud,
                 warnings: vec![
-                    Finding::warning("not-provisioned", "the cloud has no server of this cluster").fix(fix),
+                    Finding::warning(id::NOT_PROVISIONED, "the cloud has no server of this cluster").fix(fix),
                 ],
                 ..Machines::default()
             },

@@ -9,7 +9,7 @@ use std::fs;
 use std::io;
 use std::path::Path;
 use std::process::Command;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_releases::Version;
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
@@ -37,7 +37,7 @@ pub fn extract(
     if !Path::new(KEYRING).exists() {
         let message =
             format!("The packages source checks Debian's signatures with {KEYRING}, which is absent");
-        return Err(Finding::error("bundle-tool-missing", message).fix("Install debian-archive-keyring."));
+        return Err(Finding::error(id::BUNDLE_TOOL_MISSING, message).fix("Install debian-archive-keyring."));
     }
     prepare(recipe, state).map_err(unwritable(state))?;
     run(recipe, apt(recipe, state).args(["update", "--error-on=any"]))?;
@@ -52,7 +52,7 @@ pub fn extract(
         let pin = pins.iter().find(|(pinned, _)| *pinned == name).map(|(_, pin)| *pin);
         if let Some(pin) = pin.filter(|pin| pin.to_string() != upstream_version(version)) {
             let message = format!("Debian 13 now has {name} {version}, and this upshift is pinned to {pin}");
-            return Err(Finding::error("bundle-pin-moved", message).fix(
+            return Err(Finding::error(id::BUNDLE_PIN_MOVED, message).fix(
                 "Use a newer upshift, a mirror that still has the pinned version, or the upstream source.",
             ));
         }

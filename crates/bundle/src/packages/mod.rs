@@ -15,7 +15,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_releases::Version;
 
 /// Debian 13 and conda-forge have one version of each, whatever the release of Kubernetes.
@@ -126,7 +126,7 @@ fn as_asked(recipe: &Recipe, built: Version) -> Result<Version, Finding> {
 fn refuse_old_runtime(kubernetes: Version, containerd: Version) -> Result<(), Finding> {
     let minor = upshift_releases::find(&kubernetes.minor()).ok_or_else(|| {
         let fix = format!("Build one of {}, or add a file for this release.", upshift_releases::listed());
-        Finding::error("bundle-version-unknown", format!("upshift does not know Kubernetes {kubernetes}"))
+        Finding::error(id::BUNDLE_VERSION_UNKNOWN, format!("upshift does not know Kubernetes {kubernetes}"))
             .fix(fix)
     })?;
     let needed = minor.needs.containerd;
@@ -164,7 +164,7 @@ fn run(recipe: &Recipe, command: &mut Command) -> Result<String, Finding> {
     }
     let program = command.get_program().to_string_lossy().into_owned();
     let output = command.stdin(Stdio::null()).output().map_err(|error| {
-        Finding::error("bundle-tool-missing", format!("The packages source needs {program}: {error}"))
+        Finding::error(id::BUNDLE_TOOL_MISSING, format!("The packages source needs {program}: {error}"))
             .fix("Install micromamba, apt and dpkg, or use the upstream source.")
     })?;
     if output.status.success() {
@@ -181,6 +181,6 @@ fn run(recipe: &Recipe, command: &mut Command) -> Result<String, Finding> {
 }
 
 fn failed(message: String) -> Finding {
-    Finding::error("bundle-packages-failed", message)
+    Finding::error(id::BUNDLE_PACKAGES_FAILED, message)
         .fix("Check free disk space and the way to conda-forge and Debian (see --mirror and --proxy).")
 }

@@ -11,7 +11,7 @@ use crate::manifest::Arch;
 use crate::recipe::Recipe;
 use crate::staging::{Staging, Versions, unwritable};
 use std::collections::BTreeMap;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_releases::{Minor, Upstream, Version};
 
 /// Stands for all that decides a bundle's contents.
@@ -156,7 +156,9 @@ impl Gatherer<'_> {
             None => {
                 let message =
                     format!("The file of Kubernetes {} has no checksum for {name}", self.minor.name());
-                return Err(Finding::error("release-file-invalid", message).fix("Add it under [checksums]."));
+                return Err(
+                    Finding::error(id::RELEASE_FILE_INVALID, message).fix("Add it under [checksums].")
+                );
             }
         };
         remote
@@ -196,7 +198,7 @@ impl Gatherer<'_> {
 
 fn unpublished(version: Version, url: &str) -> Finding {
     Finding::error(
-        "bundle-version-unknown",
+        id::BUNDLE_VERSION_UNKNOWN,
         format!("Kubernetes {version} is not published: there is no {url}.sha256"),
     )
     .fix("Check the patch number. A mirror must also hold the .sha256 file beside each program.")
@@ -204,11 +206,11 @@ fn unpublished(version: Version, url: &str) -> Finding {
 
 fn failure(what: &str, fault: &Fault) -> Finding {
     const LOGIN: &str = "name a file with a login in UPSHIFT_AUTH_FILE or --auth-file";
-    let failed = Finding::error("bundle-download-failed", format!("Cannot get {what}: {}", fault.cause()));
+    let failed = Finding::error(id::BUNDLE_DOWNLOAD_FAILED, format!("Cannot get {what}: {}", fault.cause()));
     match fault {
-        Fault::Mismatch(cause) => Finding::error("bundle-checksum-mismatch", format!("Refusing {what}: {cause}"))
+        Fault::Mismatch(cause) => Finding::error(id::BUNDLE_CHECKSUM_MISMATCH, format!("Refusing {what}: {cause}"))
             .fix("A mirror or proxy serves other bytes than were released. Correct it, and try again."),
-        Fault::Unwritable(cause) => Finding::error("bundle-write-failed", format!("Cannot store {what}: {cause}"))
+        Fault::Unwritable(cause) => Finding::error(id::BUNDLE_WRITE_FAILED, format!("Cannot store {what}: {cause}"))
             .fix("Make room, or set UPSHIFT_CACHE_DIR to a directory that you may write in, with 3 GB free."),
         Fault::Denied(_) => failed.fix(format!("Check the login for that server, or {LOGIN}.")),
         Fault::Busy(..) => failed.fix(format!("Try again later, or {LOGIN}. What has been fetched is kept.")),

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 use time::OffsetDateTime;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// Where services that have no region are signed for, and where S3 makes a bucket unless told otherwise.
 pub const HOME_REGION: &str = "us-east-1";
@@ -107,9 +107,11 @@ pub fn judge(action: &str, reply: &Reply) -> Result<Xml, Fault> {
     let why = format!("{code}: {}", field("Message").unwrap_or("the answer is not AWS's".to_owned()));
     let finding = match NOT_LOGGED_IN.contains(&code.as_str()) {
         // The message for a wrong signature quotes the request, token and all.
-        true => Finding::error("cloud-login-refused", format!("AWS does not accept the credentials: {code}"))
-            .fix("check the keys, the clock, and that the account has enabled the region"),
-        false => Finding::error("cloud-refused", format!("AWS refused {action}: {why}"))
+        true => {
+            Finding::error(id::CLOUD_LOGIN_REFUSED, format!("AWS does not accept the credentials: {code}"))
+                .fix("check the keys, the clock, and that the account has enabled the region")
+        }
+        false => Finding::error(id::CLOUD_REFUSED, format!("AWS refused {action}: {why}"))
             .fix("put that right and run the command again: it carries on"),
     };
     Err(Fault { code, finding })
@@ -288,7 +290,7 @@ impl Api {
             // An empty list would be taken to mean that nothing exists.
             if page.children.is_empty() || !next.is_empty() && page.text(given) == next {
                 let message = format!("{} gave no usable answer to {action}", self.wire.endpoint(service));
-                return Err(Finding::error("cloud-refused", message).fix("check AWS_ENDPOINT_URL"));
+                return Err(Finding::error(id::CLOUD_REFUSED, message).fix("check AWS_ENDPOINT_URL"));
             }
             all.extend_from_slice(page.items(list));
             next = page.text(given).to_owned();

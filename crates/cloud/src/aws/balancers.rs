@@ -10,7 +10,7 @@ use crate::proposal::Action::{Create, Delete, Update};
 use crate::proposal::Proposal;
 use std::time::Duration;
 use upshift_cluster::provisioning::Role;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub const PUBLIC_API: &str = "api";
 pub const INTERNAL_API: &str = "api-int";
@@ -212,7 +212,7 @@ fn plan_pool<'a>(
         || listener.is_some_and(|held| held.text("Port") != listens)
     {
         let finding =
-            Finding::error("cloud-resource-unfit", "the balancers were made for another port of the API");
+            Finding::error(id::CLOUD_RESOURCE_UNFIT, "the balancers were made for another port of the API");
         let finding = finding.fix("put the port back, or run `upshift deprovision` first");
         proposal.findings.push(account.at("openshift_master_api_port", finding));
     }

@@ -9,7 +9,7 @@ use crate::proposal::Action::{Create, Delete};
 use crate::proposal::Proposal;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 const NAMESPACE: &str = r#"xmlns="http://s3.amazonaws.com/doc/2006-03-01/""#;
 /// What S3 says of a bucket with no tags, of another account's, and of one in another region.
@@ -96,7 +96,7 @@ impl Bucket<'_> {
             let before = std::mem::replace(&mut keys, self.some_keys()?);
             if before == keys {
                 let message = format!("S3 deletes nothing in {}: {}", self.name, answer.text("Error/Code"));
-                return Err(Finding::error("cloud-refused", message).fix("empty the bucket by hand"));
+                return Err(Finding::error(id::CLOUD_REFUSED, message).fix("empty the bucket by hand"));
             }
         }
         Ok(())
@@ -129,8 +129,11 @@ pub fn remove<'a>(account: &'a Account, proposal: &mut Proposal<'a>) -> Result<(
     let has_images = !bucket.some_keys()?.is_empty();
     if has_images && !account.settings.empty_bucket {
         proposal.findings.push(
-            Finding::warning("bucket-kept", format!("the bucket {} holds images, and is kept", bucket.name))
-                .fix("to delete it too, run again with -e openshift_aws_really_delete_s3=true"),
+            Finding::warning(
+                id::BUCKET_KEPT,
+                format!("the bucket {} holds images, and is kept", bucket.name),
+            )
+            .fix("to delete it too, run again with -e openshift_aws_really_delete_s3=true"),
         );
         return Ok(());
     }

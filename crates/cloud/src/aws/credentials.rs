@@ -9,7 +9,7 @@ use crate::http::{Client, Reply, Request};
 use std::net::IpAddr;
 use std::process::{Command, Stdio};
 use std::time::Duration;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use ureq::http::Uri;
 
 /// Off EC2 nothing answers at these addresses, so the wait is short.
@@ -23,7 +23,7 @@ const MOST_ROLES: usize = 8;
 type Attempt = Result<Result<Keys, String>, Finding>;
 
 fn missing(message: impl Into<String>) -> Finding {
-    Finding::error("cloud-credentials-missing", message)
+    Finding::error(id::CLOUD_CREDENTIALS_MISSING, message)
         .fix("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or name a working profile in AWS_PROFILE")
 }
 

@@ -4,7 +4,7 @@ use super::api::Service;
 use super::xml::Xml;
 use super::{ANOTHER_ID, Account, MARK, PART, cluster_tag, foreign};
 use std::collections::BTreeMap;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub struct Part {
     pub part: String,
@@ -95,7 +95,7 @@ impl Held {
         all.into_iter().flatten().for_each(|held| ids.entry(&held.part).or_default().push(&held.id));
         findings.extend(ids.into_iter().filter(|(_, ids)| ids.len() > 1).map(|(part, ids)| {
             Finding::error(
-                "cloud-resource-unfit",
+                id::CLOUD_RESOURCE_UNFIT,
                 format!("several resources are marked as {}", account.name(part)),
             )
             .evidence(ids)

@@ -13,7 +13,7 @@ use crate::proposal::{Change, Proposal};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use upshift_cluster::provisioning::Role;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
 /// How often one name can be launched and terminated while EC2 still remembers each token.
@@ -74,7 +74,7 @@ fn keep<'a>(account: &'a Account, slot: &Slot, instance: &Part, proposal: &mut P
         || instance.xml.text("instanceType") != slot.pool.instance_type
     {
         let finding = Finding::warning(
-            "server-outdated",
+            id::SERVER_OUTDATED,
             "these instances keep the image and type that they were made with",
         );
         proposal.findings.push(
@@ -165,7 +165,7 @@ fn launch(account: &Account, slot: &Slot, root: &str, in_regular_zone: bool) -> 
         }
     }
     let message = format!("EC2 launched no instance for {}", slot.part);
-    Err(Finding::error("cloud-refused", message).fix("look for the reason in CloudTrail"))
+    Err(Finding::error(id::CLOUD_REFUSED, message).fix("look for the reason in CloudTrail"))
 }
 
 fn listed(account: &Account) -> Result<BTreeMap<String, Xml>, Finding> {
@@ -184,7 +184,7 @@ fn await_start(account: &Account, new: &[String], kept: &[String]) -> Result<(),
                 dead.text("stateReason/message")
             );
             return Err(
-                Finding::error("cloud-refused", message).fix("put that right and run the command again")
+                Finding::error(id::CLOUD_REFUSED, message).fix("put that right and run the command again")
             );
         }
         let mut all = new.iter().chain(kept).filter_map(|id| listed.get(id));

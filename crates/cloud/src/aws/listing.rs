@@ -8,7 +8,7 @@ use crate::choose_indexes;
 use crate::machines::{Machines, Server};
 use serde_json::{Value, json};
 use upshift_cluster::provisioning::{Aws, AwsPool, Common, Role};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub fn host_name(settings: &Aws, part: &str) -> String {
     format!("{part}.{}", settings.id)
@@ -64,7 +64,7 @@ pub fn read(account: &Account) -> Result<Machines, Finding> {
         let name = host_name(settings, &held.part);
         if machines.servers.last().is_some_and(|last| last.name == name) {
             return Err(Finding::error(
-                "cloud-resource-unfit",
+                id::CLOUD_RESOURCE_UNFIT,
                 format!("several instances are marked as {name}"),
             )
             .fix("`upshift provision --dry-run` lists them; delete the copies"));
@@ -81,7 +81,7 @@ pub fn read(account: &Account) -> Result<Machines, Finding> {
         });
     }
     if !untagged.is_empty() {
-        let finding = Finding::warning("cloud-tag-missing", format!("these instances lack the tag {tag}"));
+        let finding = Finding::warning(id::CLOUD_TAG_MISSING, format!("these instances lack the tag {tag}"));
         machines.warnings.push(finding.on_all(untagged).fix("`upshift provision` puts it back"));
     }
     let balancers = balancers::own(account)?;

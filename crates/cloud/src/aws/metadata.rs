@@ -2,7 +2,7 @@
 
 use super::signature::Keys;
 use crate::http::{Request, Transport, encode};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub struct Metadata<'a> {
     url: &'a str,
@@ -11,7 +11,7 @@ pub struct Metadata<'a> {
 }
 
 fn refusal(url: &str, what: &str, status: u16) -> Finding {
-    Finding::error("cloud-refused", format!("{url} answered HTTP {status} when asked for {what}"))
+    Finding::error(id::CLOUD_REFUSED, format!("{url} answered HTTP {status} when asked for {what}"))
 }
 
 impl<'a> Metadata<'a> {

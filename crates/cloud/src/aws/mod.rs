@@ -28,7 +28,7 @@ use held::Held;
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 use upshift_cluster::provisioning::{Aws, Common, Role};
-use upshift_findings::{Finding, has_errors};
+use upshift_findings::{Finding, has_errors, id};
 use xml::Xml;
 
 /// The tag whose value is the id of the cluster that upshift made this for.
@@ -72,7 +72,7 @@ fn numbered(name: &str, values: impl IntoIterator<Item = impl ToString>) -> Para
 }
 
 fn foreign(what: String, fix: &str) -> Finding {
-    Finding::error("cloud-resource-foreign", format!("{what} lacks this cluster's mark, and is left alone"))
+    Finding::error(id::CLOUD_RESOURCE_FOREIGN, format!("{what} lacks this cluster's mark, and is left alone"))
         .fix(fix)
 }
 

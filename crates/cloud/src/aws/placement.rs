@@ -7,7 +7,7 @@ use crate::choose_indexes;
 use ipnet::Ipv4Net;
 use std::collections::{BTreeMap, BTreeSet};
 use upshift_cluster::provisioning::{AwsPool, Role, Subnet};
-use upshift_findings::{Finding, has_errors};
+use upshift_findings::{Finding, has_errors, id};
 
 const ZONES: usize = 3;
 const VARIABLE: &str = "openshift_aws_vpc";
@@ -42,11 +42,11 @@ pub fn place_of<'p>(pools: &'p [AwsPool], part: &str) -> Option<(&'p AwsPool, u3
 
 pub fn missing(account: &Account, variable: &str, what: String, fix: &str) -> Finding {
     let message = format!("{} has no {what}", account.settings.region);
-    account.at(variable, Finding::error("cloud-resource-missing", message).fix(fix))
+    account.at(variable, Finding::error(id::CLOUD_RESOURCE_MISSING, message).fix(fix))
 }
 
 fn unfit(account: &Account, message: String, fix: &str) -> Finding {
-    account.at(VARIABLE, Finding::error("cloud-resource-unfit", message).fix(fix))
+    account.at(VARIABLE, Finding::error(id::CLOUD_RESOURCE_UNFIT, message).fix(fix))
 }
 
 fn as_subnet(xml: &Xml) -> Subnet {

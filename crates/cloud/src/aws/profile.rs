@@ -4,7 +4,7 @@ use crate::env;
 use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// A nested setting is under `outer.inner`.
 pub type Section = HashMap<String, String>;
@@ -34,7 +34,7 @@ impl Profiles {
                 // Going on could end at the instance's role, in another account.
                 Err(error) => {
                     let message = format!("cannot read {}: {error}", path.display());
-                    return Err(Finding::error("cloud-credentials-missing", message)
+                    return Err(Finding::error(id::CLOUD_CREDENTIALS_MISSING, message)
                         .fix("let this user read it, and save it as UTF-8"));
                 }
             }

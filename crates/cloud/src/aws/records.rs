@@ -10,7 +10,7 @@ use crate::http::Request;
 use crate::proposal::Action::{Create, Delete, Update};
 use crate::proposal::{Change, Proposal};
 use std::collections::BTreeMap;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 const VARIABLE: &str = "openshift_aws_dns_zone";
 
@@ -119,8 +119,10 @@ pub fn plan<'a>(account: &'a Account, keep: bool, proposal: &mut Proposal<'a>) -
     let settings = account.settings;
     let Some(domain) = &settings.dns_zone else { return Ok(()) };
     let Some(zone) = find_zone(account, domain)? else {
-        let finding =
-            Finding::error("cloud-resource-missing", format!("Route 53 has no single public zone {domain}"));
+        let finding = Finding::error(
+            id::CLOUD_RESOURCE_MISSING,
+            format!("Route 53 has no single public zone {domain}"),
+        );
         proposal
             .findings
             .extend(keep.then(|| account.at(VARIABLE, finding.fix("create the zone, or correct its name"))));
@@ -145,7 +147,7 @@ pub fn plan<'a>(account: &'a Account, keep: bool, proposal: &mut Proposal<'a>) -
         };
         if !ours.contains(name) && ["A", "AAAA", "CNAME"].iter().any(|kind| held(name, kind).is_some()) {
             let finding = Finding::error(
-                "dns-record-foreign",
+                id::DNS_RECORD_FOREIGN,
                 format!("{name} has a record that upshift did not make"),
             );
             proposal.findings.push(
@@ -173,7 +175,7 @@ pub fn plan<'a>(account: &'a Account, keep: bool, proposal: &mut Proposal<'a>) -
         let balancers = balancers::own(account)?;
         for (verb, name, part) in to_point {
             let absent =
-                || Finding::error("cloud-refused", format!("the balancer for {name} is not listed yet"));
+                || Finding::error(id::CLOUD_REFUSED, format!("the balancer for {name} is not listed yet"));
             let balancer = &find(&balancers, part)
                 .ok_or_else(|| absent().fix("run the command again: it carries on"))?
                 .xml;

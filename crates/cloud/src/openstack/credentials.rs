@@ -4,7 +4,7 @@ use crate::env;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::path::PathBuf;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// One cloud's settings, with those under `auth` moved to the top.
 pub struct Credentials {
@@ -13,7 +13,7 @@ pub struct Credentials {
 }
 
 fn missing(message: String) -> Finding {
-    Finding::error("cloud-credentials-missing", message)
+    Finding::error(id::CLOUD_CREDENTIALS_MISSING, message)
         .fix("source the project's openrc file, or set OS_CLOUD to an entry of clouds.yaml")
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use upshift_cluster::provisioning::{OpenStack, Role};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// A balancer's or server's own address, and the one at which it is reached from outside.
 type Front = (Ipv4Addr, Ipv4Addr);
@@ -83,7 +83,7 @@ pub fn read(session: &Session, settings: &OpenStack, stack: &Stack) -> Result<Ma
     }
     if !missing.is_empty() {
         machines.warnings.push(
-            Finding::warning("server-missing", format!("the stack, which is {}, lacks these servers", stack.status))
+            Finding::warning(id::SERVER_MISSING, format!("the stack, which is {}, lacks these servers", stack.status))
                 .on_all(missing.iter().map(|held| held.name))
                 .fix("run `upshift provision`; for a node that was deleted by hand, first add its index to openshift_openstack_nodes_to_remove"),
         );
@@ -113,7 +113,7 @@ pub fn assemble(
     let masters = servers.iter().filter(|server| server.role == Role::Master).count();
     let unbalanced = (masters > 1 && settings.balancer.is_none()).then(|| {
         Finding::warning(
-            "api-unbalanced",
+            id::API_UNBALANCED,
             "with no balancer, every node reaches the API through the first master",
         )
         .fix("set openshift_openstack_use_lbaas_load_balancer or openshift_openstack_use_vm_load_balancer")

@@ -6,7 +6,7 @@ use ipnet::Ipv4Net;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use upshift_cluster::provisioning::{Balancer, Common, OpenStack, OpenStackNetwork};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, Id, id};
 
 /// The cloud's records of what the inventory names.
 #[derive(Default)]
@@ -28,7 +28,7 @@ struct Lookup<'a> {
 }
 
 impl Lookup<'_> {
-    fn refuse(&mut self, id: &str, variable: &str, message: String, fix: &str) {
+    fn refuse(&mut self, id: Id, variable: &str, message: String, fix: &str) {
         let source = self.common.source_of(&format!("openshift_openstack_{variable}"));
         self.findings.push(Finding::error(id, message).at(source).fix(fix));
     }
@@ -45,7 +45,7 @@ impl Lookup<'_> {
             ),
             _ => (format!("more than one {kind} is named {name}"), "give its id".to_owned()),
         };
-        self.refuse("cloud-resource-missing", variable, message, &fix);
+        self.refuse(id::CLOUD_RESOURCE_MISSING, variable, message, &fix);
         Value::Null
     }
 
@@ -81,13 +81,13 @@ pub fn resolve(
         };
         if !image.is_null() && image["status"] != "active" {
             let message = format!("the image {} is {}", pool.image, text(&image["status"]));
-            lookup.refuse("cloud-resource-unfit", "default_image_name", message, "choose an active image");
+            lookup.refuse(id::CLOUD_RESOURCE_UNFIT, "default_image_name", message, "choose an active image");
         } else if short("min_ram", "ram") || short("min_disk", "disk") {
             let message = format!(
                 "the flavor {} has too little memory or disk for the image {}",
                 pool.flavor, pool.image
             );
-            lookup.refuse("cloud-resource-unfit", "default_flavor", message, "choose a larger flavor");
+            lookup.refuse(id::CLOUD_RESOURCE_UNFIT, "default_flavor", message, "choose a larger flavor");
         }
         named.images.insert(pool.image.clone(), id(&image));
         named.flavors.insert(pool.flavor.clone(), flavor);
@@ -108,7 +108,7 @@ pub fn resolve(
                 format!("the network {name} is not external"),
                 "choose one from `openstack network list --external`",
             );
-            lookup.refuse("cloud-resource-unfit", "external_network_name", message, fix);
+            lookup.refuse(id::CLOUD_RESOURCE_UNFIT, "external_network_name", message, fix);
         }
         named.external_network = Some(id(&network));
     }
@@ -144,7 +144,7 @@ pub fn resolve(
         let message =
             "the servers' network has no IPv4 subnet, or one that overlaps the pods' or Services' range";
         let fix = "choose another, or change osm_cluster_network_cidr or openshift_portal_net";
-        lookup.refuse("cloud-resource-unfit", variable, message.to_owned(), fix);
+        lookup.refuse(id::CLOUD_RESOURCE_UNFIT, variable, message.to_owned(), fix);
     }
     Ok((named, lookup.findings))
 }
@@ -166,7 +166,8 @@ pub fn quota(session: &Session, named: &Named, added: &[&Value]) -> Result<Vec<F
         if limit >= 0 && needed > 0 && used + needed > limit {
             let message =
                 format!("the stack needs {needed} more {what}, and the project uses {used} of its {limit}");
-            findings.push(Finding::error("cloud-quota", message).fix("ask for a larger quota, or for less"));
+            findings
+                .push(Finding::error(id::CLOUD_QUOTA, message).fix("ask for a larger quota, or for less"));
         }
     };
     let limits = |service| {

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use session::{Service, Session, text};
 use stack::Stack;
 use upshift_cluster::provisioning::{Common, DnsServer, OpenStack, OpenStackPool, Role};
-use upshift_findings::{Finding, has_errors};
+use upshift_findings::{Finding, has_errors, id};
 
 const ROLES: [Role; 6] = [Role::Master, Role::Etcd, Role::Infra, Role::App, Role::Storage, Role::Balancer];
 
@@ -141,8 +141,9 @@ impl Project<'_> {
         let mut findings = update::keep_servers(stack, slots, template);
         if stack.status.starts_with("DELETE_") {
             let message = format!("the stack {} is {}", self.settings.stack, stack.status);
-            findings
-                .push(Finding::error("stack-failed", message).fix("finish with `upshift deprovision` first"));
+            findings.push(
+                Finding::error(id::STACK_FAILED, message).fix("finish with `upshift deprovision` first"),
+            );
         }
         // With its definition kept, Heat replaces a resource only if that has failed or been marked unhealthy.
         // Heat's preview is no guide: it reports ports and servers as replaced when they are not.
@@ -189,7 +190,7 @@ impl Cloud for Project<'_> {
         if session.restricted {
             findings.push(
                 Finding::error(
-                    "cloud-credentials-restricted",
+                    id::CLOUD_CREDENTIALS_RESTRICTED,
                     "Heat cannot act for a restricted application credential",
                 )
                 .fix("make one with `openstack application credential create --unrestricted`"),

@@ -6,7 +6,7 @@ use serde_json::Value;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
-use upshift_findings::{Finding, Secret};
+use upshift_findings::{Finding, Secret, id};
 
 const TRIES: u32 = 8;
 const TRIES_UNANSWERED: u32 = 3;
@@ -73,7 +73,7 @@ impl Session {
         let granted = serde_json::from_str::<Value>(&reply.body).unwrap_or_default()["token"].clone();
         let Some(token) = reply.header("x-subject-token").filter(|_| reply.is_success()) else {
             let message = format!("Keystone refused the login from {}", self.credentials.origin());
-            return Err((Finding::error("cloud-login-refused", message).evidence([complaint(&reply)]))
+            return Err((Finding::error(id::CLOUD_LOGIN_REFUSED, message).evidence([complaint(&reply)]))
                 .fix("check auth_url, the user, the project, their domains and the password"));
         };
         *self.token.lock().unwrap_or_else(PoisonError::into_inner) = Secret::new(token);
@@ -106,11 +106,11 @@ impl Session {
             [] => {
                 let place = region.map(|region| format!(" in {region}")).unwrap_or_default();
                 let message = format!("the cloud lists no {interface} endpoint of {service:?}{place}");
-                Err(Finding::error("cloud-service-missing", message)
+                Err(Finding::error(id::CLOUD_SERVICE_MISSING, message)
                     .fix("check region_name and interface against `openstack catalog list`, or do without that service"))
             }
             _ => Err(Finding::error(
-                "cloud-service-missing",
+                id::CLOUD_SERVICE_MISSING,
                 "the cloud has several regions, and none is chosen",
             )
             .evidence(fitting.iter().map(|at| text(&at["region_id"])))
@@ -171,7 +171,7 @@ impl Session {
         let refused = |why: String| {
             let message =
                 format!("{service:?} refused {method} {}: {why}", path.split('?').next().unwrap_or(path));
-            Finding::error("cloud-refused", message)
+            Finding::error(id::CLOUD_REFUSED, message)
                 .fix("put that right and run the command again: it carries on")
         };
         match reply.status {
@@ -195,7 +195,7 @@ impl Session {
             // An empty list would be taken to mean that nothing exists.
             let page =
                 self.get(service, &page_path)?.filter(|page| page[key].is_array()).ok_or_else(|| {
-                    Finding::error("cloud-refused", format!("{service:?} gave no list of {key}"))
+                    Finding::error(id::CLOUD_REFUSED, format!("{service:?} gave no list of {key}"))
                         .fix("check the service's address in `openstack catalog list`")
                 })?;
             let links = [&page[format!("{key}_links")], &page["links"]].into_iter().flat_map(items);

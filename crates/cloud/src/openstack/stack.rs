@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::time::Duration;
 use upshift_cluster::provisioning::OpenStack;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// The tag that marks a stack as upshift's, with the version of its layout.
 const MARK: &str = "upshift-v1";
@@ -57,7 +57,7 @@ impl Stack {
             return Ok(None);
         };
         let foreign = |whose: String| {
-            Finding::error("cloud-resource-foreign", format!("the stack {name} {whose}, and is left alone"))
+            Finding::error(id::CLOUD_RESOURCE_FOREIGN, format!("the stack {name} {whose}, and is left alone"))
                 .fix("give this cluster a stack of its own with openshift_openstack_stack_name")
         };
         if !items(&found["tags"]).iter().any(|tag| tag == MARK) {
@@ -128,7 +128,7 @@ impl Stack {
                 stack.succeed(session, progress)
             }
             (_, Err(finding)) => Err(finding),
-            _ => Err(Finding::error("stack-failed", "the new stack is gone").fix("run the command again")),
+            _ => Err(Finding::error(id::STACK_FAILED, "the new stack is gone").fix("run the command again")),
         }
     }
 
@@ -177,7 +177,7 @@ impl Stack {
         }
         let failed = self.resources.iter().filter(|(_, resource)| resource.status.ends_with("_FAILED"));
         Err(Finding::error(
-            "stack-failed",
+            id::STACK_FAILED,
             format!("the stack {} is {}: {}", self.name, self.status, self.reason),
         )
         .evidence(failed.map(|(name, resource)| format!("{name} ({}): {}", resource.kind, resource.reason)))

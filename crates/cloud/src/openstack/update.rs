@@ -6,7 +6,7 @@ use super::{Slot, held_servers};
 use crate::proposal::{Action, Change};
 use serde_json::Value;
 use upshift_cluster::provisioning::Role;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// A server's resources that a change to would rebuild, restart or cut off.
 const PARTS: [&str; 4] = ["", "-port", "-volume", "-attachment"];
@@ -16,7 +16,7 @@ pub fn is_vital(role: Role) -> bool {
 }
 
 pub fn would_replace(hosts: impl IntoIterator<Item = String>, why: &str) -> Finding {
-    Finding::error("server-replacement-refused", format!("the update would replace or restart a master or etcd server: {why}"))
+    Finding::error(id::SERVER_REPLACEMENT_REFUSED, format!("the update would replace or restart a master or etcd server: {why}"))
         .on_all(hosts)
         .fix("put the setting back; openshift_openstack_master_image, _master_flavor and their etcd twins hold those servers still while the defaults move")
 }
@@ -48,7 +48,7 @@ pub fn keep_servers(stack: &Stack, slots: &[Slot], template: &mut Value) -> Vec<
         let why = format!("the inventory changes its {}", differences.join(", "));
         findings.push(match is_vital(slot.pool.role) {
             true => would_replace([slot.name.clone()], &why),
-            false => Finding::warning("server-outdated", format!("the server stays as it is, though {why}"))
+            false => Finding::warning(id::SERVER_OUTDATED, format!("the server stays as it is, though {why}"))
                 .on(&slot.name)
                 .fix("new servers get the new settings; openshift_openstack_nodes_to_remove replaces application nodes"),
         });
@@ -72,7 +72,7 @@ pub fn keep_servers(stack: &Stack, slots: &[Slot], template: &mut Value) -> Vec<
     let fronts = ["api", "lb-0"].into_iter().filter(|key| stack.id_of(key).is_some());
     findings.extend(fronts.filter(|key| wanted.get(key).is_none()).map(|_| {
         Finding::error(
-            "server-replacement-refused",
+            id::SERVER_REPLACEMENT_REFUSED,
             "the update would delete the balancer through which nodes reach the API",
         )
         .fix("keep the kind of balancer that the cluster was made with")

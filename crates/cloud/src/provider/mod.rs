@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use time::OffsetDateTime;
 use upshift_cluster::{Provider, ProviderKind};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// The most values that a filter of EC2's takes.
 const FILTER_VALUES: usize = 200;
@@ -40,7 +40,7 @@ fn is_name(text: &str) -> bool {
 
 fn name_in(document: &Value, field: &str) -> Result<String, Finding> {
     let name = document[field].as_str().filter(|text| is_name(text)).map(str::to_owned);
-    name.ok_or_else(|| Finding::error("cloud-refused", format!("its answer has no usable {field}")))
+    name.ok_or_else(|| Finding::error(id::CLOUD_REFUSED, format!("its answer has no usable {field}")))
 }
 
 pub fn identify(provider: &Provider, send: Transport) -> Result<Instance, Finding> {
@@ -61,7 +61,7 @@ pub fn identify(provider: &Provider, send: Transport) -> Result<Instance, Findin
         }
     };
     found.map_err(|cause| {
-        Finding::error("cloud-metadata-unreadable", format!("the host cannot learn its identity from {}", provider.metadata_url))
+        Finding::error(id::CLOUD_METADATA_UNREADABLE, format!("the host cannot learn its identity from {}", provider.metadata_url))
             .evidence([cause.message])
             .fix("enable the instance's metadata service, or correct openshift_cloudprovider_kind or upshift_cloud_metadata_url")
     })
@@ -124,7 +124,7 @@ fn on_openstack(url: &str, region: Option<&str>, send: Transport) -> Result<Inst
     let get = |path: &str| send(&Request::new("GET", format!("{url}/{path}")));
     let reply = get("openstack/latest/meta_data.json")?;
     if !reply.is_success() {
-        return Err(Finding::error("cloud-refused", format!("it answered HTTP {}", reply.status)));
+        return Err(Finding::error(id::CLOUD_REFUSED, format!("it answered HTTP {}", reply.status)));
     }
     let document: Value = serde_json::from_str(&reply.body).unwrap_or_default();
     let id = name_in(&document, "uuid")?;
@@ -155,7 +155,7 @@ pub fn check_aws(
         None => Metadata::open(&provider.metadata_url, send)?.role()?,
     };
     let keys = keys.ok_or_else(|| {
-        Finding::error("cloud-credentials-missing", "the cloud controller would have no AWS credentials")
+        Finding::error(id::CLOUD_CREDENTIALS_MISSING, "the cloud controller would have no AWS credentials")
             .evidence(["openshift_cloudprovider_aws_access_key is not set", "the instance has no role"])
             .fix("give each master an instance profile, or set that variable and its _secret_key")
     })?;
@@ -172,7 +172,7 @@ pub fn check_aws(
             let request = Service::Ec2.query(&endpoint, "DescribeInstances", &fields);
             let reply = send(&signed(&request, &keys, region, "ec2", OffsetDateTime::now_utc()))?;
             let page = judge("DescribeInstances", &reply).map_err(|fault| match reply.status {
-                500.. => Finding::warning("check-incomplete", fault.finding.message)
+                500.. => Finding::warning(id::CHECK_INCOMPLETE, fault.finding.message)
                     .fix("run `upshift check` again"),
                 _ => fault.finding,
             })?;
@@ -191,7 +191,7 @@ pub fn check_aws(
     if untagged.is_empty() {
         return Ok(());
     }
-    Err(Finding::error("cloud-tag-missing", format!("these hosts' instances lack the tag {tag}"))
+    Err(Finding::error(id::CLOUD_TAG_MISSING, format!("these hosts' instances lack the tag {tag}"))
         .on_all(untagged.iter().map(|(host, _)| **host))
         .evidence(untagged.iter().map(|(_, node)| &node.id))
         .fix("add it with the value owned or shared, or correct openshift_clusterid"))

@@ -6,7 +6,7 @@ use crate::setting::Setting;
 use crate::syntax;
 use std::io;
 use std::path::{Path, PathBuf};
-use upshift_findings::{Finding, Secret};
+use upshift_findings::{Finding, Secret, id};
 
 /// One variable's files travel to a master in one message.
 const MOST_BYTES: u64 = 8 << 20;
@@ -20,14 +20,14 @@ pub fn read(reader: &Reader, setting: &Setting) -> Vec<ManifestFile> {
                 room -= bytes.len() as u64;
                 match upshift_inventory::documents::checked(&path.to_string_lossy(), &bytes) {
                     Ok(text) => files.push(ManifestFile { name: plain_name(&path), text: Secret::new(text) }),
-                    Err(finding) => reader.report(Finding { id: "manifest-syntax".to_owned(), ..finding }),
+                    Err(finding) => reader.report(Finding { id: id::MANIFEST_SYNTAX.to_string(), ..finding }),
                 }
             }
             Ok(())
         });
         if let Err(error) = read {
             reader.report(
-                (setting.error("file-unreadable", format!("{} cannot be read: {error}", setting.show(&written))))
+                (setting.error(id::FILE_UNREADABLE, format!("{} cannot be read: {error}", setting.show(&written))))
                     .fix("Name files, or folders of .yaml, .yml and .json files, on this machine: at most 8 MiB in all."),
             );
         }

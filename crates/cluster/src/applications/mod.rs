@@ -11,6 +11,7 @@ use crate::model::{Api, Host};
 use crate::reader::Reader;
 use model::{Applications, ROUTER_PORTS, Router};
 use placement::Service;
+use upshift_findings::id;
 
 pub fn read(reader: &Reader, hosts: &mut [Host], api: &mut Api, storage: &Storage) -> Applications {
     let router = router(reader, hosts, api);
@@ -39,7 +40,7 @@ fn router(reader: &Reader, hosts: &mut [Host], api: &Api) -> Router {
         let port = reader.shared("openshift_master_api_port");
         reader.report(
             (port.warning(
-                "router-port-taken",
+                id::ROUTER_PORT_TAKEN,
                 "The API has one of the router's ports, so these hosts run no router",
             ))
             .on_all(blocked)
@@ -63,7 +64,7 @@ fn virtual_address(reader: &Reader, api: &Api) -> Option<std::net::Ipv4Addr> {
     let address = setting.parsed()?;
     if api.virtual_address == Some(address) {
         let message = "upshift_router_vip and upshift_api_vip are the same address";
-        reader.report(setting.error("conflicting-values", message).fix("Give each an address of its own."));
+        reader.report(setting.error(id::CONFLICTING_VALUES, message).fix("Give each an address of its own."));
     }
     Some(address)
 }

@@ -5,6 +5,7 @@ use crate::reader::Reader;
 use crate::setting::Setting;
 use crate::syntax;
 use std::rc::Rc;
+use upshift_findings::id;
 
 const INFRA: &str = "node-role.kubernetes.io/infra";
 const COMPUTE: &str = "node-role.kubernetes.io/compute";
@@ -23,7 +24,7 @@ fn selects(selector: &Setting, node: &Node) -> bool {
 fn report_no_match(reader: &Reader, selector: &Setting, consequence: &str) {
     let message = format!("No schedulable node has the labels of {}, so {consequence}", selector.name());
     let fix = "Give a node those labels, as the group node-config-infra does for the infra role, or change the selector.";
-    reader.report(selector.warning("selector-matches-nothing", message).fix(fix));
+    reader.report(selector.warning(id::SELECTOR_MATCHES_NOTHING, message).fix(fix));
 }
 
 /// Marks the nodes that ordinary pods are kept off, and returns the selector that confines them further.
@@ -43,7 +44,7 @@ pub fn of_applications(reader: &Reader, hosts: &mut [Host], api: &mut Api) -> Op
     }
     if !labels(&selector).all(|(key, value)| syntax::is_label(key, value)) {
         let message = format!("{} holds a label that Kubernetes will not take", selector.name());
-        reader.report(selector.error("invalid-label", message).fix("Write it like region=primary,zone=a."));
+        reader.report(selector.error(id::INVALID_LABEL, message).fix("Write it like region=primary,zone=a."));
     } else if !has_room {
         report_no_match(reader, &selector, "applications have nowhere to run");
     }
@@ -56,7 +57,7 @@ pub fn of_applications(reader: &Reader, hosts: &mut [Host], api: &mut Api) -> Op
     {
         let message = format!("{} needs the admission plugin {PLUGIN}, which is disabled", selector.name());
         let fix = "Take it out of disable-admission-plugins, or unset the selector.";
-        reader.report(selector.error("conflicting-values", message).fix(fix));
+        reader.report(selector.error(id::CONFLICTING_VALUES, message).fix(fix));
     }
     let enabled = api.server_flags.entry("enable-admission-plugins".to_owned());
     let enabled = enabled.or_insert_with(|| vec!["NodeRestriction".to_owned()]);
@@ -109,7 +110,7 @@ impl Service {
             let message = format!("The {} runs on {room} of the {asked} nodes asked for", self.name);
             let fix =
                 "Each copy needs a node that its selector matches, and a second registry needs NFS or S3.";
-            reader.report(self.replicas.warning("replicas-reduced", message).fix(fix));
+            reader.report(self.replicas.warning(id::REPLICAS_REDUCED, message).fix(fix));
         }
         asked.min(room)
     }

@@ -8,7 +8,7 @@ use crate::model::Host;
 use crate::reader::Reader;
 use crate::{Storage, storage, syntax};
 use std::collections::BTreeMap;
-use upshift_findings::Secret;
+use upshift_findings::{Secret, id};
 
 pub fn read(reader: &Reader, hosts: &mut [Host], shares: &Storage, subdomain: &str) -> ImageRegistry {
     let kind = reader.shared("openshift_hosted_registry_storage_kind");
@@ -40,7 +40,8 @@ pub fn read(reader: &Reader, hosts: &mut [Host], shares: &Storage, subdomain: &s
                 _ => ("This kind of registry storage is not carried over", "Use S3, NFS or GlusterFS."),
             };
             reader.report(
-                kind.warning("no-equivalent", format!("{why}: images are kept on one node's disk")).fix(fix),
+                kind.warning(id::NO_EQUIVALENT, format!("{why}: images are kept on one node's disk"))
+                    .fix(fix),
             );
         }
         room = room.min(1);

@@ -1,6 +1,7 @@
 //! What each release's programs accept, and upshift's rules about their flags.
 
 use crate::table::fits;
+use upshift_findings::Id;
 use upshift_releases::Minor;
 
 /// The releases that a cluster may turn out to run: the one that its inventory names, or else any.
@@ -29,7 +30,7 @@ pub fn type_in(minor: &'static Minor, list: &str, name: &str) -> Option<&'static
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Rule {
     Owned(Option<&'static str>),
-    Lost(&'static str),
+    Lost(Id),
     Obsolete,
     Removed(&'static str),
     Renamed(&'static str),
@@ -44,7 +45,7 @@ pub fn rules() -> impl Iterator<Item = (&'static str, Rule, &'static str)> {
         let rule = match words[1..] {
             ["owned"] => Rule::Owned(None),
             ["owned", variable] => Rule::Owned(Some(variable)),
-            ["lost", id] => Rule::Lost(id),
+            ["lost", id] => Rule::Lost(Id::named(id).expect("a declared id")),
             ["obsolete"] => Rule::Obsolete,
             ["removed", release] => Rule::Removed(release),
             ["renamed", flag] => Rule::Renamed(flag),
@@ -75,7 +76,7 @@ mod tests {
                         Rule::Field(_) => assert!(type_in(minor, program, flag).is_some(), "{flag}"),
                         Rule::Renamed(new) => assert!(type_in(minor, program, new).is_some(), "{new}"),
                         Rule::Removed(_) => assert_eq!(type_in(minor, program, flag), None, "{flag}"),
-                        Rule::Lost(id) => assert!(crate::losses::IDS.contains(&id), "{id}"),
+                        Rule::Lost(id) => assert!(upshift_findings::table::LOSSES.has(id.as_str()), "{id}"),
                         Rule::Owned(Some(name)) => {
                             assert!(crate::table::TABLE.position(name).is_some(), "{name}")
                         }

@@ -13,7 +13,7 @@ use crate::setting::Setting;
 use crate::syntax;
 use crate::table::nearest;
 use serde_json::{Map, Value};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_releases::Minor;
 
 /// A kubelet's arguments, sorted by where each now belongs.
@@ -56,13 +56,15 @@ pub fn control_plane(
     for Flag { name, text, .. } in arguments.iter().filter_map(|(name, value)| judge.flag(name, value)) {
         if is_mounted(&name, &text) {
             reader.report(
-                (setting
-                    .warning("flag-names-file", format!("--{name} names a file that upshift does not copy")))
+                (setting.warning(
+                    id::FLAG_NAMES_FILE,
+                    format!("--{name} names a file that upshift does not copy"),
+                ))
                 .fix("Put it at that path on every master: upshift mounts it into the program's pod."),
             );
         } else if names_path(&name) && !text.is_empty() {
             let message = format!("--{name} names a path that is not mounted into the pod of {program}");
-            reader.report(setting.warning("flag-names-file", message).fix(
+            reader.report(setting.warning(id::FLAG_NAMES_FILE, message).fix(
                 "Remove the flag, unless the path is in the program's image. Only an absolute path is \
                 mounted, and only for a flag that ends in -file or config.",
             ));
@@ -112,7 +114,7 @@ impl Judge<'_> {
     /// The flag as it is to be passed, or `None` once a finding says why it is not.
     fn flag(&self, written: &str, value: &Value) -> Option<Flag> {
         self.judge(written, value)
-            .map_err(|finding| match crate::losses::IDS.contains(&finding.id.as_str()) {
+            .map_err(|finding| match upshift_findings::table::LOSSES.has(&finding.id) {
                 true => self.reader.lose(finding),
                 false => self.reader.report(finding),
             })
@@ -167,11 +169,11 @@ impl Judge<'_> {
         let Self { setting, program, .. } = self;
         let flag = format!("{program} --{}", setting.show(name));
         let dropped = |why: &str| {
-            setting.warning("flag-dropped", format!("{flag} {why}, and is dropped")).fix("Remove the flag.")
+            setting.warning(id::FLAG_DROPPED, format!("{flag} {why}, and is dropped")).fix("Remove the flag.")
         };
         Some(match known::rule(program, name)? {
             _ if name == "cloud-provider" && text == "external" && !self.has_provider() => setting
-                .error("cloud-controller-missing", format!("{flag}=external waits for a cloud controller, and none is installed"))
+                .error(id::CLOUD_CONTROLLER_MISSING, format!("{flag}=external waits for a cloud controller, and none is installed"))
                 .fix("Remove the flag: nodes would stay tainted as uninitialised, and DNS would never start."),
             _ if name.starts_with("cloud-") => dropped("follows from openshift_cloudprovider_kind"),
             _ if name.ends_with("-endpoint") && text.contains("crio") => dropped("is for CRI-O, not containerd"),
@@ -181,10 +183,10 @@ impl Judge<'_> {
             _ if name == "cgroup-driver" && text == "systemd" => dropped("is chosen by upshift"),
             Rule::Obsolete => dropped("is no longer needed"),
             Rule::Owned(variable) => setting
-                .error("flag-owned", format!("{flag} is set by upshift, and other settings depend on it"))
+                .error(id::FLAG_OWNED, format!("{flag} is set by upshift, and other settings depend on it"))
                 .fix(variable.map_or("Remove the flag.".to_owned(), |name| format!("Remove the flag, and set {name}."))),
             Rule::Removed(release) => setting
-                .error("flag-removed", format!("{flag} was removed in Kubernetes {release}"))
+                .error(id::FLAG_REMOVED, format!("{flag} was removed in Kubernetes {release}"))
                 .fix(format!("Remove the flag: {program} would not start with it.")),
             Rule::Lost(id) => setting
                 .error(id, format!("{flag} cannot be kept: upshift writes that configuration itself"))
@@ -201,7 +203,7 @@ impl Judge<'_> {
         if !gone.is_empty() {
             let dropped = (self.setting)
                 .warning(
-                    "flag-dropped",
+                    id::FLAG_DROPPED,
                     "Kubernetes no longer has settings.k8s.io, which is dropped from --runtime-config",
                 )
                 .fix("Remove it. PodPresets have no successor.");
@@ -218,10 +220,10 @@ impl Judge<'_> {
         let about = format!("{program}'s feature gate {}", setting.show(gate));
         self.reader.report(match known::rule("gate", gate) {
             Some(Rule::Obsolete) if on => setting
-                .warning("flag-dropped", format!("{about} is always on now, and is dropped"))
+                .warning(id::FLAG_DROPPED, format!("{about} is always on now, and is dropped"))
                 .fix("Remove it."),
             Some(Rule::Owned(_)) if !on => {
-                setting.error("flag-owned", format!("{about} is needed by upshift")).fix("Remove it.")
+                setting.error(id::FLAG_OWNED, format!("{about} is needed by upshift")).fix("Remove it.")
             }
             _ => match self.type_of("gate", "feature gate", gate) {
                 Ok(_) => return true,
@@ -262,7 +264,7 @@ impl Judge<'_> {
             (None, None) => format!("Remove it: {program} would not start with it."),
         };
         let message = format!("{program} {} has no {what} {}", minor.name(), setting.show(name));
-        setting.error("flag-unknown", message).fix(fix)
+        setting.error(id::FLAG_UNKNOWN, message).fix(fix)
     }
 
     fn bad_value(&self, name: &str, text: &str, expected: &str) -> Finding {

@@ -2,6 +2,7 @@
 
 use crate::syntax::{self, is_duration, is_quantity};
 use serde_json::{Map, Value, json};
+use upshift_findings::{Id, id};
 
 const TLS_VERSIONS: [&str; 4] = ["VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"];
 
@@ -63,9 +64,9 @@ fn pairs(text: &str, separator: char, read: impl Fn(&str) -> Option<Value>) -> O
 }
 
 /// The id of the loss and its effect, where this value undoes one of upshift's secure defaults.
-pub fn weakening(program: &str, flag: &str, text: &str) -> Option<(&'static str, &'static str)> {
-    const KUBELET_OPEN: (&str, &str) =
-        ("kubelet-auth-weakened", "opens the kubelet to callers that it has not checked");
+pub fn weakening(program: &str, flag: &str, text: &str) -> Option<(Id, &'static str)> {
+    const KUBELET_OPEN: (Id, &str) =
+        (id::KUBELET_AUTH_WEAKENED, "opens the kubelet to callers that it has not checked");
     let has = |wanted: &str| parts(text).any(|part| part == wanted);
     let is_weak_suite = |suite: &str| ["_RC4_", "_3DES_"].iter().any(|weak| suite.contains(weak));
     match (program, flag) {
@@ -76,21 +77,21 @@ pub fn weakening(program: &str, flag: &str, text: &str) -> Option<(&'static str,
         ("kube-apiserver", "authorization-mode")
             if !(has("Node") && has("RBAC")) || has("AlwaysAllow") || has("ABAC") =>
         {
-            Some(("authorization-weakened", "replaces Node and RBAC authorisation"))
+            Some((id::AUTHORIZATION_WEAKENED, "replaces Node and RBAC authorisation"))
         }
         (_, "authorization-always-allow-paths")
             if !parts(text).all(|path| ["/healthz", "/readyz", "/livez"].contains(&path)) =>
         {
-            Some(("authorization-weakened", "opens paths to every caller"))
+            Some((id::AUTHORIZATION_WEAKENED, "opens paths to every caller"))
         }
         (_, "disable-admission-plugins") if has("NodeRestriction") || has("PodSecurity") => {
-            Some(("admission-weakened", "turns off NodeRestriction or PodSecurity"))
+            Some((id::ADMISSION_WEAKENED, "turns off NodeRestriction or PodSecurity"))
         }
         (_, "tls-min-version") if TLS_VERSIONS[..2].contains(&text) => {
-            Some(("tls-weakened", "allows TLS older than 1.2"))
+            Some((id::TLS_WEAKENED, "allows TLS older than 1.2"))
         }
         (_, "tls-cipher-suites") if parts(text).any(is_weak_suite) => {
-            Some(("tls-weakened", "allows RC4 or 3DES"))
+            Some((id::TLS_WEAKENED, "allows RC4 or 3DES"))
         }
         _ => None,
     }

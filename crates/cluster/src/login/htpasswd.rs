@@ -4,7 +4,7 @@ use super::model::Login;
 use crate::reader::Reader;
 use crate::setting::Setting;
 use crate::syntax;
-use upshift_findings::{Secret, Source};
+use upshift_findings::{Secret, Source, id};
 use upshift_protocol::login::is_user_name;
 
 const LARGEST_FILE: u64 = 4 << 20;
@@ -37,7 +37,7 @@ pub fn read(reader: &Reader, providers: &Setting, login: &mut Login) {
             return drop(login.users.insert(name.to_owned(), Secret::new(hash)));
         };
         let message = format!("The account {} cannot log in: {problem}", setting.show(name.escape_debug()));
-        reader.report(setting.warning("account-unusable", message).at(source).fix(fix));
+        reader.report(setting.warning(id::ACCOUNT_UNUSABLE, message).at(source).fix(fix));
     };
 
     if let Some(path) = file.text() {
@@ -58,7 +58,8 @@ pub fn read(reader: &Reader, providers: &Setting, login: &mut Login) {
                     file.show(&path),
                     error.kind()
                 );
-                reader.report(file.warning("account-unusable", message).fix("Put the file on this machine."));
+                reader
+                    .report(file.warning(id::ACCOUNT_UNUSABLE, message).fix("Put the file on this machine."));
             }
         }
     }
@@ -68,7 +69,7 @@ pub fn read(reader: &Reader, providers: &Setting, login: &mut Login) {
     if !file.is_set() && !listed.is_set() {
         reader.report(
             (providers.warning(
-                "account-unusable",
+                id::ACCOUNT_UNUSABLE,
                 "The htpasswd provider has no accounts: a file on the masters is not read",
             ))
             .fix("Copy the file to this machine and name it in openshift_master_htpasswd_file."),

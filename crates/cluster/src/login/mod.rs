@@ -11,6 +11,7 @@ use crate::setting::Setting;
 use crate::syntax::{self, line};
 use model::{Issuer, Login};
 use serde_json::Value;
+use upshift_findings::id;
 
 const INSTEAD: &str = "docs/login.md lists what carries over. Administrators can use `upshift kubeconfig`.";
 
@@ -23,7 +24,7 @@ pub fn read(reader: &Reader, api: &Api) -> Login {
         let kind = kind.trim_end_matches("IdentityProvider");
         if let Err(reason) = add(reader, &providers, kind, provider, &mut login) {
             let message = format!("Login through {} is not kept: {reason}", providers.show(kind));
-            reader.lose(providers.error("login-lost", message).fix(INSTEAD));
+            reader.lose(providers.error(id::LOGIN_LOST, message).fix(INSTEAD));
         }
     }
     let has_htpasswd =
@@ -36,7 +37,7 @@ pub fn read(reader: &Reader, api: &Api) -> Login {
     for setting in accounts.iter().filter(|setting| setting.is_set() && !has_htpasswd && !providers.faulty) {
         reader.report(
             (setting
-                .warning("account-unusable", "These accounts cannot log in, since no provider reads them"))
+                .warning(id::ACCOUNT_UNUSABLE, "These accounts cannot log in, since no provider reads them"))
             .fix("Add {'kind': 'HTPasswdPasswordIdentityProvider'} to openshift_master_identity_providers."),
         );
     }
@@ -72,7 +73,7 @@ fn add(
     match kind {
         "DenyAllPassword" => {}
         "AllowAllPassword" => reader.report(
-            providers.warning("no-equivalent", "Accepting any password is never carried over").fix(INSTEAD),
+            providers.warning(id::NO_EQUIVALENT, "Accepting any password is never carried over").fix(INSTEAD),
         ),
         _ if provider["mappingMethod"] == "lookup" => {
             return Err("its mappingMethod admitted only users whom an administrator had added");
@@ -86,7 +87,7 @@ fn add(
             } else {
                 reader.report(
                     (providers
-                        .warning("login-unencrypted", "Passwords go to the LDAP directory unencrypted"))
+                        .warning(id::LOGIN_UNENCRYPTED, "Passwords go to the LDAP directory unencrypted"))
                     .fix("Set the provider's insecure to false, so that StartTLS is used."),
                 );
             }

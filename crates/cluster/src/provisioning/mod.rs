@@ -15,7 +15,7 @@ use crate::{host, members, network, syntax};
 use ipnet::Ipv4Net;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
-use upshift_findings::{Finding, Source, has_errors, merge};
+use upshift_findings::{Finding, Source, has_errors, id, merge};
 use upshift_inventory::Inventory;
 
 /// Each cloud's value of `upshift_cloud`, and how its variables start.
@@ -84,7 +84,7 @@ pub fn read(inventory: &Inventory) -> Result<Option<Provisioning>, Vec<Finding>>
     let clouds: Vec<_> = CLOUDS.into_iter().filter(meant).map(|(cloud, _)| cloud).collect();
     if clouds.len() > 1 {
         let finding =
-            Finding::error("provisioning-incomplete", "The inventory sets the variables of two clouds");
+            Finding::error(id::PROVISIONING_INCOMPLETE, "The inventory sets the variables of two clouds");
         return Err(vec![finding.fix(format!("Set upshift_cloud to {}.", clouds.join(" or ")))]);
     }
     let provisioning = clouds.first().map(|cloud| {
@@ -137,7 +137,7 @@ pub(crate) fn warn_if_unused(reader: &Reader, census: &Census) {
     if let Some((row, variable)) = set.next() {
         let message = "The inventory lists its own masters, so its provisioning variables have no effect";
         reader.report(
-            (Finding::warning("provisioning-unused", message).at(variable.source.clone()).text(row.name()))
+            (Finding::warning(id::PROVISIONING_UNUSED, message).at(variable.source.clone()).text(row.name()))
                 .fix("For `upshift provision` to create the machines, take the hosts out of the inventory."),
         );
     }
@@ -146,7 +146,7 @@ pub(crate) fn warn_if_unused(reader: &Reader, census: &Census) {
 fn required(reader: &Reader, setting: &Setting, what: &str) -> String {
     if !setting.is_set() {
         let message = format!("{} is not set", setting.name());
-        reader.report(setting.error("provisioning-incomplete", message).fix(format!("Set it to {what}.")));
+        reader.report(setting.error(id::PROVISIONING_INCOMPLETE, message).fix(format!("Set it to {what}.")));
     }
     setting.text().unwrap_or_default()
 }
@@ -164,7 +164,7 @@ fn server_range(reader: &Reader, setting: &Setting, range: Ipv4Net, common: &Com
     for own in common.cluster_ranges.iter().filter(|own| network::overlap(**own, range)) {
         let message = format!("The servers' range {} overlaps the cluster's {own}", setting.show(range));
         reader.report(
-            (setting.error("network-overlap", message))
+            (setting.error(id::NETWORK_OVERLAP, message))
                 .fix(format!("Change {}, osm_cluster_network_cidr or openshift_portal_net.", setting.name())),
         );
     }

@@ -9,7 +9,7 @@ use crate::reader::Reader;
 use crate::syntax;
 use serde_json::Value;
 use std::collections::BTreeSet;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// The paths in a value of `glusterfs_devices`.
 pub fn devices_in(value: &Value) -> Vec<String> {
@@ -56,7 +56,7 @@ fn own(reader: &Reader, hosts: &mut [Host]) -> Option<Remote> {
         .partition(|(bricks, _)| !bricks.devices.is_empty());
     if !idle.is_empty() {
         let finding =
-            Finding::warning("gluster-no-devices", "These hosts name no disk, so they serve no GlusterFS");
+            Finding::warning(id::GLUSTER_NO_DEVICES, "These hosts name no disk, so they serve no GlusterFS");
         let finding = finding.on_all(idle.iter().map(|(_, host)| &host.name)).at(idle[0].1.source.clone());
         reader.report(finding.fix("Give each its empty disks, as glusterfs_devices='[\"/dev/sdb\"]'."));
     }
@@ -64,7 +64,7 @@ fn own(reader: &Reader, hosts: &mut [Host]) -> Option<Remote> {
     if servers.len() < 3 {
         let message =
             format!("GlusterFS keeps three copies on three hosts, and the inventory has {}", servers.len());
-        let finding = Finding::error("gluster-too-few", message).at(first.source.clone());
+        let finding = Finding::error(id::GLUSTER_TOO_FEW, message).at(first.source.clone());
         let finding = finding.on_all(servers.iter().map(|(_, host)| &host.name));
         reader.report(finding.fix("List at least three hosts with glusterfs_devices, or use [nfs] for one."));
     }

@@ -10,7 +10,7 @@ use crate::model::Host;
 use crate::reader::Reader;
 use crate::setting::Setting;
 use model::{Remote, Storage};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub fn read(reader: &Reader, hosts: &mut [Host]) -> Storage {
     let gluster = gluster::read(reader, hosts);
@@ -35,7 +35,7 @@ fn has_kernels<'h>(reader: &Reader, what: &str, hosts: impl Iterator<Item = &'h 
     let light: Vec<_> = hosts.filter(|host| host.light).map(|host| &host.name).collect();
     if !light.is_empty() {
         let message = format!("{what} is left out, since these lab hosts have no kernel of their own");
-        let finding = Finding::warning("storage-needs-vm", message).on_all(light.iter().copied());
+        let finding = Finding::warning(id::STORAGE_NEEDS_VM, message).on_all(light.iter().copied());
         reader.report(finding.fix("Make them virtual machines with `lab up --vm PATTERN`."));
     }
     light.is_empty()

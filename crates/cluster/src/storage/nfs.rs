@@ -5,14 +5,14 @@ use super::{has_kernels, is_plain_path, one_word};
 use crate::model::Host;
 use crate::reader::Reader;
 use crate::syntax;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub fn read(reader: &Reader, hosts: &mut [Host], is_only_class: bool) -> Option<Nfs> {
     let listed = reader.members.iter().zip(hosts).filter(|(member, _)| member.nfs);
     let mut servers: Vec<_> = listed.map(|(_, host)| host).collect();
     if let Some(second) = servers.get(1) {
         let finding =
-            Finding::error("nfs-several-hosts", "[nfs] lists more than one host").at(second.source.clone());
+            Finding::error(id::NFS_SEVERAL_HOSTS, "[nfs] lists more than one host").at(second.source.clone());
         let finding = finding.on_all(servers.iter().map(|host| &host.name));
         reader.report(finding.fix("Keep one. For storage that outlives a host, use [glusterfs]."));
     }

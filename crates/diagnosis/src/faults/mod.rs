@@ -10,6 +10,7 @@ use crate::details::Details;
 use crate::rules::{Course, Role, Rule, UNKNOWN};
 use crate::stream::{Entry, Level, Stream, Time};
 use std::collections::BTreeMap;
+use upshift_findings::id;
 
 /// Of the lines that fit one rule in one stream, this many of the first and of the last are looked into.
 const SAMPLE: usize = 100;
@@ -70,8 +71,8 @@ pub fn find<'s>(streams: &'s [Stream<'s>]) -> Vec<Fault<'s>> {
     let nothing_known = faults.iter().all(|fault| fault.role == Role::Aside || fault.rule.id == UNKNOWN);
     let is_missed = |id| faults.iter().any(|fault| fault.role == Role::Symptom && fault.rule.id == id);
     let missed = [
-        (Component::Etcd, is_missed("etcd-unreachable")),
-        (Component::Runtime, is_missed("runtime-unreachable")),
+        (Component::Etcd, is_missed(id::ETCD_UNREACHABLE)),
+        (Component::Runtime, is_missed(id::RUNTIME_UNREACHABLE)),
     ];
     let suspects =
         streams.iter().filter(|stream| nothing_known || missed.contains(&(stream.component, true)));
@@ -115,7 +116,7 @@ fn hits_of(stream: &Stream) -> Vec<Hits> {
 pub fn subject(rule: &Rule, details: &Details) -> String {
     match rule.id {
         // These name a different file or figure each time.
-        "disk-full" | "disk-failing" | "etcd-disk-slow" => String::new(),
+        id::DISK_FULL | id::DISK_FAILING | id::ETCD_DISK_SLOW => String::new(),
         _ if rule.course == Course::Pull => {
             details.get("image").or(details.get("pod")).unwrap_or_default().to_owned()
         }

@@ -2,8 +2,9 @@
 
 use super::rule::*;
 use crate::component::{Component::*, Layer};
+use upshift_findings::{Id, id};
 
-const fn access(id: &'static str, when: &'static [&'static str]) -> Rule {
+const fn access(id: Id, when: &'static [&'static str]) -> Rule {
     fatal(id, when).layer(Layer::Access).from(&[Installer])
 }
 
@@ -11,11 +12,11 @@ const NOT_OFFERED: &str = "no enabled repository offers {package|a package that 
 const ENABLE: &str = "Enable the repository that holds this version, or ask for a version that it has.";
 
 pub const RULES: &[Rule] = &[
-    access("sudo-needs-tty", &["must have a tty to run sudo"])
+    access(id::SUDO_NEEDS_TTY, &["must have a tty to run sudo"])
         .says("sudo refuses to run without a terminal, because sudoers sets requiretty")
         .fix("Add `Defaults:USER !requiretty` for the SSH user to a file in /etc/sudoers.d."),
     access(
-        "sudo-needs-password",
+        id::SUDO_NEEDS_PASSWORD,
         &["sudo: a password is required|missing sudo password|\
         no tty present and no askpass|a terminal is required to read the password|incorrect sudo password|\
         incorrect password attempt|waiting for privilege escalation prompt"],
@@ -23,24 +24,24 @@ pub const RULES: &[Rule] = &[
     .says("sudo wants a password, and was given none or a wrong one")
     .fix("Pass -K, or give the SSH user NOPASSWD in sudoers."),
     access(
-        "sudo-denied",
+        id::SUDO_DENIED,
         &["not in the sudoers file|is not allowed to execute|not allowed to run sudo|\
         may not run sudo|user not in sudoers"],
     )
     .says("the SSH user is not allowed to use sudo")
     .fix("Grant the user sudo rights, or connect as one who has them."),
-    access("sudo-missing", &["sudo: command not found|sudo: not found"])
+    access(id::SUDO_MISSING, &["sudo: command not found|sudo: not found"])
         .says("sudo is not installed")
         .fix("Install sudo, or connect as root."),
     access(
-        "ssh-host-key",
+        id::SSH_HOST_KEY,
         &["host key verification failed|remote host identification has changed|\
         knownhosts: key mismatch|host key mismatch"],
     )
     .says("the host's SSH key is not one that known_hosts records for it")
     .fix("Compare the fingerprint with the host's own, then correct its line in known_hosts."),
     access(
-        "ssh-login-refused",
+        id::SSH_LOGIN_REFUSED,
         &["permission denied (publickey|permission denied (gssapi|\
         permission denied (password|permission denied, please try|too many authentication failures|\
         ssh: unable to authenticate|unprotected private key file"],
@@ -48,41 +49,44 @@ pub const RULES: &[Rule] = &[
     .says("the host accepted none of the SSH credentials offered")
     .fix("Check the user and the private key, the key file's mode, and the user's authorized_keys."),
     access(
-        "ssh-unreachable",
+        id::SSH_UNREACHABLE,
         &["ssh: connect to host|ssh: could not resolve hostname|\
         during banner exchange|_exchange_identification"],
     )
     .says("SSH cannot connect to {address|the host}")
     .fix("Check the host's name and address in the inventory, that it is up, and that sshd listens."),
     access(
-        "inventory-unreadable",
+        id::INVENTORY_UNREADABLE,
         &["expected key=value|with ini plugin|as ini file|\
         section [osev3:children] includes undefined"],
     )
     .says("the inventory< {file}> cannot be parsed< at line {line}>, so groups and variables are missing")
     .fix("Correct that line: an INI inventory takes `name=value`. `upshift validate` points to it."),
-    access("variable-undefined", &["includes an option with an undefined variable|ansibleundefinedvariable"])
-        .says("the playbook needs {variable|a variable}, which is not defined")
-        .fix("Set it in the inventory, or check that the host is in the group that should define it."),
     access(
-        "package-missing",
+        id::VARIABLE_UNDEFINED,
+        &["includes an option with an undefined variable|ansibleundefinedvariable"],
+    )
+    .says("the playbook needs {variable|a variable}, which is not defined")
+    .fix("Set it in the inventory, or check that the host is in the group that should define it."),
+    access(
+        id::PACKAGE_MISSING,
         &["no package matching|unable to locate package|no match for argument|\
         failed to find required executable"],
     )
     .says(NOT_OFFERED)
     .fix(ENABLE),
-    access("package-missing", &["no package ", " available."]).says(NOT_OFFERED).fix(ENABLE),
+    access(id::PACKAGE_MISSING, &["no package ", " available."]).says(NOT_OFFERED).fix(ENABLE),
     access(
-        "repository-unreachable",
+        id::REPOSITORY_UNREACHABLE,
         &["cannot find a valid baseurl|failed to download metadata for repo|\
         no more mirrors to try|failed to update apt cache"],
     )
     .says("the package manager cannot reach a repository< at {address}>")
     .fix("Correct or disable that repository, and check the host's proxy and resolver."),
-    access("host-too-small", &["[error numcpu]|[error mem]|is below recommended"])
+    access(id::HOST_TOO_SMALL, &["[error numcpu]|[error mem]|is below recommended"])
         .says("the host has less memory, disk or processors than the installer requires")
         .fix("Enlarge the host; the quoted line gives the figures."),
-    access("leftovers-found", &["[error fileavailable|[error diravailable"])
+    access(id::LEFTOVERS_FOUND, &["[error fileavailable|[error diravailable"])
         .says("{file|a file} is left over from an earlier installation")
         .fix("Make sure that the host belongs to no cluster, then uninstall the old one from it."),
 ];

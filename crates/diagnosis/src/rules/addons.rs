@@ -2,9 +2,10 @@
 
 use super::rule::*;
 use crate::component::Layer;
+use upshift_findings::id;
 
 pub const RULES: &[Rule] = &[
-    fatal("dns-loop", &["plugin/loop: |forwarding loop detected"])
+    fatal(id::DNS_LOOP, &["plugin/loop: |forwarding loop detected"])
         .layer(Layer::Addon)
         .says(
             "CoreDNS forwards queries to itself: the resolver file that kubelet gives it names a local \
@@ -15,7 +16,7 @@ pub const RULES: &[Rule] = &[
             /run/systemd/resolve/resolv.conf.",
         ),
     fatal(
-        "dns-no-upstream",
+        id::DNS_NO_UPSTREAM,
         &["plugin/forward: no nameservers found|\
         plugin/forward: not an ip address or file"],
     )
@@ -23,7 +24,7 @@ pub const RULES: &[Rule] = &[
     .says("CoreDNS has no server to forward queries to")
     .fix("Name a server in the host's resolver file."),
     symptom(
-        "dns-upstream-unreachable",
+        id::DNS_UPSTREAM_UNREACHABLE,
         Layer::Addon,
         &[
             "plugin/errors",
@@ -35,23 +36,23 @@ pub const RULES: &[Rule] = &[
     .patience(60)
     .says("CoreDNS gets no answer from the servers that it forwards to")
     .fix("Check that pods can reach the servers in the host's resolver file."),
-    recurring("cni-plugin-missing", Layer::PodNetwork, &["failed to find plugin"])
+    recurring(id::CNI_PLUGIN_MISSING, Layer::PodNetwork, &["failed to find plugin"])
         .certain(Certainty::OnRepeat)
         .says("a CNI plugin that the network configuration names is not in {file|/opt/cni/bin}")
         .fix("Run `upshift apply` to install the CNI plugins again."),
-    recurring("cni-bridge-stale", Layer::PodNetwork, &["already has an ip address different from"])
+    recurring(id::CNI_BRIDGE_STALE, Layer::PodNetwork, &["already has an ip address different from"])
         .certain(Certainty::OnRepeat)
         .says("the pod bridge keeps an address from an earlier network<, and cannot take {range}>")
         .fix("Delete the bridge (`ip link delete cni0`); it is made again."),
-    recurring("pod-addresses-exhausted", Layer::PodNetwork, &["no ip addresses available in"])
+    recurring(id::POD_ADDRESSES_EXHAUSTED, Layer::PodNetwork, &["no ip addresses available in"])
         .says("the node's pod subnet has no free address")
         .fix("Remove stale leases under /var/lib/cni/networks, or run fewer pods on the node."),
-    recurring("pod-subnet-missing", Layer::PodNetwork, &["pod cidr not assigned"])
+    recurring(id::POD_SUBNET_MISSING, Layer::PodNetwork, &["pod cidr not assigned"])
         .patience(60)
         .says("the node has not been given a pod subnet")
         .fix("Run the controller manager with --allocate-node-cidrs and --cluster-cidr."),
     recurring(
-        "network-range-overlap",
+        id::NETWORK_RANGE_OVERLAP,
         Layer::PodNetwork,
         &["conflicts with host network|\
         overlaps with an existing one|doesn't contain podcidr|does not contain \"|overlaps with cluster"],
@@ -65,7 +66,7 @@ pub const RULES: &[Rule] = &[
             ones.",
     ),
     fatal(
-        "conntrack-refused",
+        id::CONNTRACK_REFUSED,
         &[
             "nf_conntrack_max|nf_conntrack/parameters/hashsize",
             "permission denied|\
@@ -78,7 +79,7 @@ pub const RULES: &[Rule] = &[
     )
     .fix("Set conntrack.maxPerCore to 0 in kube-proxy's configuration."),
     recurring(
-        "iptables-failed",
+        id::IPTABLES_FAILED,
         Layer::PodNetwork,
         &["failed to execute iptables-restore|\
         iptables is not available on this host|iptables is not supported for primary"],

@@ -2,33 +2,34 @@
 
 use super::rule::*;
 use crate::component::Layer;
+use upshift_findings::{Id, id};
 
 /// A server's complaints about strangers, and webhooks, say nothing of the cluster's own certificates.
 const OF_OTHERS: &str =
     "http: tls handshake error|unable to authenticate the request|webhook|metrics.k8s.io|oidc";
 
-const fn mismatch(id: &'static str, when: &'static [&'static str]) -> Rule {
+const fn mismatch(id: Id, when: &'static [&'static str]) -> Rule {
     recurring(id, Layer::Path, when).unless(OF_OTHERS).certain(Certainty::OnRepeat).until_contact()
 }
 
 pub const RULES: &[Rule] = &[
-    mismatch("certificate-not-yet-valid", &["expired or is not yet valid", " is before "])
+    mismatch(id::CERTIFICATE_NOT_YET_VALID, &["expired or is not yet valid", " is before "])
         .unless("webhook")
         .says(
             "{who} meets a certificate that is not valid yet<, not before {limit}>: this host's clock is \
             behind the issuer's",
         )
         .fix("Synchronise every host's clock, and that of the machine that issues certificates."),
-    mismatch("certificate-expired", &["expired or is not yet valid", " is after "])
+    mismatch(id::CERTIFICATE_EXPIRED, &["expired or is not yet valid", " is after "])
         .says("{who} meets a certificate that has expired<, on {limit}>")
         .fix(RENEW),
-    mismatch("certificate-expired", &["expired or is not yet valid"])
+    mismatch(id::CERTIFICATE_EXPIRED, &["expired or is not yet valid"])
         .unless("webhook|http: tls handshake error|oidc")
         .certain(Certainty::Never)
         .says("{who} meets a certificate outside its dates: it has expired, or the hosts' clocks disagree")
         .fix(RENEW),
     mismatch(
-        "certificate-expired",
+        id::CERTIFICATE_EXPIRED,
         &["bootstrap client certificate is expired|\
         client certificate in /etc/kubernetes/kubelet.conf is expired"],
     )
@@ -36,7 +37,7 @@ pub const RULES: &[Rule] = &[
     .says("kubelet's client certificate has expired<, on {limit}>")
     .fix(RENEW),
     mismatch(
-        "certificate-name-mismatch",
+        id::CERTIFICATE_NAME_MISMATCH,
         &["x509: certificate is valid for|doesn't contain any ip sans|\
         certificate is not valid for any names|does not match any of dnsnames|relies on legacy common name"],
     )
@@ -49,7 +50,7 @@ pub const RULES: &[Rule] = &[
             dial one that it lists.",
     ),
     mismatch(
-        "certificate-untrusted",
+        id::CERTIFICATE_UNTRUSTED,
         &["certificate signed by unknown authority|\
         crypto/rsa: verification error|ecdsa verification failure"],
     )
@@ -58,18 +59,18 @@ pub const RULES: &[Rule] = &[
         "Compare the CA on each host. One holds files of another cluster, or the address leads to \
             another cluster.",
     ),
-    mismatch("certificate-wrong-usage", &["certificate specifies an incompatible key usage"])
+    mismatch(id::CERTIFICATE_WRONG_USAGE, &["certificate specifies an incompatible key usage"])
         .says("{who} is shown a certificate that was not issued for this use, as client or as server")
         .fix("Issue it again with both usages: `upshift certs renew`."),
     fatal(
-        "certificate-key-mismatch",
+        id::CERTIFICATE_KEY_MISMATCH,
         &["private key does not match public key|\
         private key type does not match"],
     )
     .says("{who} has a certificate and a key that do not belong together")
     .fix("Issue the pair again: `upshift certs renew`."),
     fatal(
-        "certificate-unreadable",
+        id::CERTIFICATE_UNREADABLE,
         &["failed to find any pem data|does not contain any valid rsa or ecdsa|\
         does not contain a valid rsa or ecdsa|x509: malformed certificate|failed to parse private key|\
         unable to parse bytes as pem"],
@@ -77,7 +78,7 @@ pub const RULES: &[Rule] = &[
     .says("{who} cannot parse a certificate or key< in {file}>")
     .fix("Restore the file, or issue it again: `upshift certs renew`."),
     symptom(
-        "certificate-rejected",
+        id::CERTIFICATE_REJECTED,
         Layer::Path,
         &["remote error: tls: bad certificate|\
         remote error: tls: unknown certificate authority|remote error: tls: expired certificate|\
@@ -88,7 +89,7 @@ pub const RULES: &[Rule] = &[
     .says("the other end rejects the certificate of {who}")
     .fix("The other end's log says why. Compare the hosts' CAs and clocks."),
     symptom(
-        "tls-expected",
+        id::TLS_EXPECTED,
         Layer::Path,
         &["first record does not look like a tls handshake|\
         server gave http response to https client"],

@@ -2,10 +2,11 @@
 
 use super::rule::*;
 use crate::component::{Component::*, Layer};
+use upshift_findings::id;
 
 pub const RULES: &[Rule] = &[
     fatal(
-        "admission-plugin-unknown",
+        id::ADMISSION_PLUGIN_UNKNOWN,
         &[
             "admission plugin|admission-plugins",
             "unknown admission plugin|\
@@ -15,7 +16,7 @@ pub const RULES: &[Rule] = &[
     .says("the API server is told to load an admission plugin that this version lacks")
     .fix("Remove the plugin that the line names from --enable-admission-plugins."),
     recurring(
-        "encryption-key-missing",
+        id::ENCRYPTION_KEY_MISSING,
         Layer::Api,
         &["no matching prefix found|\
         no matching key was found for the provided|identity transformer tried to read encrypted data|\
@@ -27,7 +28,7 @@ pub const RULES: &[Rule] = &[
     )
     .fix("Give every master the same encryption configuration, with the keys that wrote the data."),
     recurring(
-        "service-account-key-mismatch",
+        id::SERVICE_ACCOUNT_KEY_MISMATCH,
         Layer::Api,
         &[
             "invalid bearer token",
@@ -40,7 +41,7 @@ pub const RULES: &[Rule] = &[
     .says("the API server cannot verify service account tokens that were signed with another key")
     .fix("Give every master the same sa.key and sa.pub, then restart the pods that hold old tokens."),
     recurring(
-        "webhook-unreachable",
+        id::WEBHOOK_UNREACHABLE,
         Layer::Controllers,
         &["failed calling webhook|\
         failed calling admission webhook"],
@@ -50,12 +51,12 @@ pub const RULES: &[Rule] = &[
     .patience(60)
     .says("an admission webhook< at {address}> does not answer, so the API server refuses changes")
     .fix("Bring the webhook's pods back, or delete its webhook configuration."),
-    recurring("pod-range-exhausted", Layer::Controllers, &["no remaining cidrs left|cidrnotavailable"])
+    recurring(id::POD_RANGE_EXHAUSTED, Layer::Controllers, &["no remaining cidrs left|cidrnotavailable"])
         .certain(Certainty::OnRepeat)
         .says("the pod range has no subnet left for another node")
         .fix("Widen osm_cluster_network_cidr, or lower osm_host_subnet_length."),
     fatal(
-        "network-range-invalid",
+        id::NETWORK_RANGE_INVALID,
         &["is out the range of cluster cidr|mask size of cluster cidr must be|\
         node cidr size is too big|service-cluster-ip-range is too large|\
         service cluster ip range must be at least|error parsing cidr|invalid cidr address"],
@@ -66,14 +67,14 @@ pub const RULES: &[Rule] = &[
             nodes' subnets.",
     ),
     fatal(
-        "no-default-route",
+        id::NO_DEFAULT_ROUTE,
         &["no default routes found|unable to find suitable network address|\
         unable to select an ip from default routes"],
     )
     .says("{who} cannot choose an address, because the host has no default route")
     .fix("Add a default route, or set the host's address with openshift_ip."),
     fatal(
-        "config-invalid",
+        id::CONFIG_INVALID,
         &[
             "[alert]|error(s) found in configuration file",
             "parsing [|\
@@ -83,7 +84,7 @@ pub const RULES: &[Rule] = &[
     .from(&[Haproxy, Installer])
     .says("haproxy cannot use its configuration< in {file}>")
     .fix("Correct the file, or run `upshift apply` to write it again; `haproxy -c -f FILE` checks it."),
-    recurring("balancer-denied", Layer::Balancer, &["general socket error (permission denied)"])
+    recurring(id::BALANCER_DENIED, Layer::Balancer, &["general socket error (permission denied)"])
         .until_contact()
         .certain(Certainty::OnRepeat)
         .says("haproxy is not allowed to connect to the masters, which is how SELinux confines it")

@@ -2,12 +2,13 @@
 
 use super::rule::*;
 use crate::component::Layer;
+use upshift_findings::id;
 
 const REPLACE: &str = "While the other members hold quorum, `upshift apply` sets this member's data aside and \
     adds it again. Without quorum, use `upshift etcd restore`.";
 
 pub const RULES: &[Rule] = &[
-    recurring("etcd-cluster-mismatch", Layer::Etcd, &["cluster id mismatch"])
+    recurring(id::ETCD_CLUSTER_MISMATCH, Layer::Etcd, &["cluster id mismatch"])
         .certain(Certainty::AtOnce)
         .says(
             "the etcd members belong to different clusters: one was founded anew, or holds another \
@@ -18,7 +19,7 @@ pub const RULES: &[Rule] = &[
             with an empty data directory.",
         ),
     fatal(
-        "etcd-data-lost",
+        id::ETCD_DATA_LOST,
         &["has already been bootstrapped|is out of range [lastindex|\
         was the raft log corrupted, truncated"],
     )
@@ -26,7 +27,7 @@ pub const RULES: &[Rule] = &[
     .says("the etcd member< {member}> is known to the cluster but has lost its data, or part of it")
     .fix(REPLACE),
     fatal(
-        "etcd-member-removed",
+        id::ETCD_MEMBER_REMOVED,
         &["permanently removed from the cluster|\
         data-dir used by this member must be removed"],
     )
@@ -34,7 +35,7 @@ pub const RULES: &[Rule] = &[
     .says("this etcd member was removed from the cluster, but still starts with its old data")
     .fix(REPLACE),
     fatal(
-        "etcd-data-corrupt",
+        id::ETCD_DATA_CORRUPT,
         &["crc mismatch|proto: record:|proto: wrong wiretype|wal: file not found|\
         wal: max entry size limit|snap: snapshot file doesn't exist|failed to find database snapshot file|\
         failed to recover v3 backend|recovering backend from snapshot error|\
@@ -46,7 +47,7 @@ pub const RULES: &[Rule] = &[
     .says("etcd's data on disk is damaged")
     .fix(REPLACE),
     fatal(
-        "etcd-members-disagree",
+        id::ETCD_MEMBERS_DISAGREE,
         &["member count is unequal|error validating peerurls|\
         unmatched member while checking peerurls|couldn't find local name|but missing from --initial-|\
         --initial-cluster must include"],
@@ -59,7 +60,7 @@ pub const RULES: &[Rule] = &[
             `upshift status` lists.",
     ),
     fatal(
-        "etcd-version-mismatch",
+        id::ETCD_VERSION_MISMATCH,
         &["cluster cannot be downgraded|invalid downgrade; server version|\
         incompatible with current running cluster|illegal v2store content"],
     )
@@ -67,7 +68,7 @@ pub const RULES: &[Rule] = &[
     .says("this version of etcd cannot use the cluster's data")
     .fix("Go back to the version that wrote the data, and upgrade one minor version at a time."),
     recurring(
-        "etcd-data-locked",
+        id::ETCD_DATA_LOCKED,
         Layer::Etcd,
         &["db file is flocked by another process|\
         another etcd process is using|file already locked|cannot lock data directory"],
@@ -77,7 +78,7 @@ pub const RULES: &[Rule] = &[
     .says("another process holds etcd's data directory")
     .fix("Stop the other etcd on this host."),
     recurring(
-        "etcd-quota-exceeded",
+        id::ETCD_QUOTA_EXCEEDED,
         Layer::Etcd,
         &["database space exceeded|alarm:nospace|alarm nospace|\
         \"alarm\":\"nospace\"|exceeded backend quota"],
@@ -85,13 +86,13 @@ pub const RULES: &[Rule] = &[
     .certain(Certainty::OnRepeat)
     .says("etcd's database has reached its quota and takes no more writes")
     .fix("`upshift apply` gives the unused space back and lifts the alarm. No restore is needed."),
-    recurring("etcd-disk-slow", Layer::Etcd, &["slow fdatasync|sync duration of"])
+    recurring(id::ETCD_DISK_SLOW, Layer::Etcd, &["slow fdatasync|sync duration of"])
         .role(Role::Symptom)
         .patience(30)
         .says("etcd's disk is too slow<: a sync took {took}>")
         .fix("Put /var/lib/etcd on a disk of its own that syncs in under 10 ms."),
     recurring(
-        "etcd-overloaded",
+        id::ETCD_OVERLOADED,
         Layer::Etcd,
         &["apply request took too long|apply entries took too long|\
         ) to execute|heartbeat on time|server is likely overloaded"],

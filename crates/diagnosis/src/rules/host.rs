@@ -2,10 +2,11 @@
 
 use super::rule::*;
 use crate::component::Layer;
+use upshift_findings::id;
 
 pub const RULES: &[Rule] = &[
     recurring(
-        "inotify-exhausted",
+        id::INOTIFY_EXHAUSTED,
         Layer::Host,
         &[
             "inotify|fsnotify|creating watcher|\
@@ -16,13 +17,13 @@ pub const RULES: &[Rule] = &[
     .certain(Certainty::OnRepeat)
     .says("{who} has run out of inotify watches or instances")
     .fix("Raise the sysctls fs.inotify.max_user_watches and fs.inotify.max_user_instances."),
-    recurring("disk-full", Layer::Host, &["no space left on device|disk quota exceeded"])
+    recurring(id::DISK_FULL, Layer::Host, &["no space left on device|disk quota exceeded"])
         .unless("/sys/fs/cgroup|session key")
         .certain(Certainty::OnRepeat)
         .says("a disk is full: {who} cannot write< {file}>")
         .fix("Free space or enlarge the filesystem; `df -h` and `df -i` show which."),
     recurring(
-        "disk-pressure",
+        id::DISK_PRESSURE,
         Layer::Host,
         &["over the high threshold|\
         failed to garbage collect required amount|kubelethasdiskpressure|nodehasdiskpressure|\
@@ -32,7 +33,7 @@ pub const RULES: &[Rule] = &[
     .says(DISK_PRESSURE)
     .fix(FREE_DISK),
     recurring(
-        "disk-pressure",
+        id::DISK_PRESSURE,
         Layer::Host,
         &[
             "attempting to reclaim|must evict pod",
@@ -43,7 +44,7 @@ pub const RULES: &[Rule] = &[
     .says(DISK_PRESSURE)
     .fix(FREE_DISK),
     recurring(
-        "memory-pressure",
+        id::MEMORY_PRESSURE,
         Layer::Host,
         &[
             "attempting to reclaim|must evict pod|\
@@ -54,7 +55,7 @@ pub const RULES: &[Rule] = &[
     .says("memory is so short that kubelet is evicting pods")
     .fix("Add memory, or move workloads off the host."),
     recurring(
-        "out-of-memory",
+        id::OUT_OF_MEMORY,
         Layer::Host,
         &[
             "out of memory: kill",
@@ -64,13 +65,13 @@ pub const RULES: &[Rule] = &[
     .says(KILLED)
     .fix("Add memory, or raise the limit that the process runs under."),
     // The cluster may not have suffered. A workload that is killed at its own limit says nothing of the host.
-    recurring("out-of-memory", Layer::Host, &["out of memory: kill"])
+    recurring(id::OUT_OF_MEMORY, Layer::Host, &["out of memory: kill"])
         .unless("memory cgroup")
         .role(Role::Symptom)
         .says(KILLED)
         .fix("Add memory, or move workloads off the host."),
     fatal(
-        "out-of-memory",
+        id::OUT_OF_MEMORY,
         &["killed by the oom killer|result 'oom-kill'|runtime: out of memory|\
         cannot allocate memory"],
     )
@@ -78,19 +79,19 @@ pub const RULES: &[Rule] = &[
     .layer(Layer::Host)
     .says("{who} ran out of memory")
     .fix("Add memory, or raise the limit that it runs under."),
-    fatal("filesystem-read-only", &["read-only file system"])
+    fatal(id::FILESYSTEM_READ_ONLY, &["read-only file system"])
         .unless("/sys/|/proc/|/usr/libexec/kubernetes")
         .says("{who} cannot write< {file}>: the filesystem is read-only")
         .fix("Look for disk errors in `dmesg`, and mount the filesystem read-write."),
-    recurring("disk-failing", Layer::Host, &["input/output error|structure needs cleaning"])
+    recurring(id::DISK_FAILING, Layer::Host, &["input/output error|structure needs cleaning"])
         .unless("/sys/|/proc/|/dev/pts|/dev/ptmx|/dev/console|/dev/kmsg")
         .says("the disk< that holds {file}> returns errors to {who}")
         .fix("Look for disk errors in `dmesg`; repair the filesystem or replace the disk."),
-    fatal("swap-enabled", &["running with swap|/proc/swaps contained|[error swap]"])
+    fatal(id::SWAP_ENABLED, &["running with swap|/proc/swaps contained|[error swap]"])
         .says("swap is on, and kubelet is set not to run with it")
         .fix("Run `swapoff -a` and remove the swap entry from /etc/fstab, or set failSwapOn: false."),
     fatal(
-        "kernel-module-missing",
+        id::KERNEL_MODULE_MISSING,
         &[
             "br_netfilter|bridge-nf-call-iptables",
             "failed to check|no such file|\
@@ -102,22 +103,25 @@ pub const RULES: &[Rule] = &[
             switched off",
     )
     .fix("Run `modprobe br_netfilter`, set net.bridge.bridge-nf-call-iptables=1, and make both last."),
-    fatal("kernel-module-missing", &["table does not exist (do you need to insmod|modprobe: fatal: module"])
-        .says(LACKS_MODULE)
-        .fix(INSTALL_MODULES),
     fatal(
-        "kernel-module-missing",
+        id::KERNEL_MODULE_MISSING,
+        &["table does not exist (do you need to insmod|modprobe: fatal: module"],
+    )
+    .says(LACKS_MODULE)
+    .fix(INSTALL_MODULES),
+    fatal(
+        id::KERNEL_MODULE_MISSING,
         &["failed to create vxlan|failed to mount overlay", "not supported|no such device"],
     )
     .says(LACKS_MODULE)
     .fix(INSTALL_MODULES),
-    fatal("forwarding-disabled", &["ip_forward contents are not set to 1"])
+    fatal(id::FORWARDING_DISABLED, &["ip_forward contents are not set to 1"])
         .says("IP forwarding is switched off")
         .fix("Set net.ipv4.ip_forward=1 in /etc/sysctl.d."),
-    recurring("clock-skew", Layer::Host, &["prober found high clock drift|clock difference against peer"])
+    recurring(id::CLOCK_SKEW, Layer::Host, &["prober found high clock drift|clock difference against peer"])
         .says("the clocks of the etcd members disagree")
         .fix("Synchronise every host's clock, for instance with chrony."),
-    fatal("open-files-exhausted", &["too many open files"])
+    fatal(id::OPEN_FILES_EXHAUSTED, &["too many open files"])
         .certain(Certainty::OnRepeat)
         .says("{who} has reached its limit of open files")
         .fix("Raise LimitNOFILE for its unit, and the sysctl fs.inotify.max_user_instances."),

@@ -1,6 +1,7 @@
 //! Pulling images. The end of the line gives the reason.
 
 use super::rule::*;
+use upshift_findings::id;
 
 const PULL: &str = "errimagepull|imagepullbackoff|pullimage|pull image|pulling image|pull and unpack|\
     failed to resolve reference|failed to resolve image|get sandbox image|pulling sandbox image|trying next host|\
@@ -15,13 +16,13 @@ macro_rules! fix {
 
 pub const RULES: &[Rule] = &[
     pull(
-        "image-wrong-platform",
+        id::IMAGE_WRONG_PLATFORM,
         &["no match for platform|no matching manifest for|\
         no image found in manifest list"],
     )
     .says("the image< {image}> is not built for this host's architecture")
     .fix("Put a build for this architecture in the registry."),
-    pull("registry-untrusted", &[PULL, "x509: |tls: failed to verify"])
+    pull(id::REGISTRY_UNTRUSTED, &[PULL, "x509: |tls: failed to verify"])
         .says(
             "the runtime does not trust the certificate of the registry< {registry}><, so {image} cannot \
             be pulled>",
@@ -31,7 +32,7 @@ pub const RULES: &[Rule] = &[
             that the image uses}, and check the certificate's names and dates."
         )),
     pull(
-        "registry-plain-http",
+        id::REGISTRY_PLAIN_HTTP,
         &[
             PULL,
             "server gave http response to https|\
@@ -43,19 +44,19 @@ pub const RULES: &[Rule] = &[
             cannot be pulled>",
     )
     .fix(fix!("Serve it over TLS, or list it in openshift_docker_insecure_registries.")),
-    pull("registry-rate-limited", &[PULL, "toomanyrequests|too many requests|pull rate limit"])
+    pull(id::REGISTRY_RATE_LIMITED, &[PULL, "toomanyrequests|too many requests|pull rate limit"])
         .certain(Certainty::OnRepeat)
         .says("the registry< {registry}> is limiting the rate of pulls<, so {image} cannot be pulled>")
         .fix("Log in to the registry, or use a mirror or a bundle."),
-    pull("registry-unreachable", &[PULL, "proxyconnect|proxy authentication required"])
+    pull(id::REGISTRY_UNREACHABLE, &[PULL, "proxyconnect|proxy authentication required"])
         .certain(Certainty::OnRepeat)
         .says("the runtime's proxy does not lead to the registry< {registry}><, so {image} cannot be pulled>")
         .fix(fix!("Correct the proxy settings, or add the registry to the proxy's exceptions.")),
-    pull("registry-unreachable", &[PULL, "no such host"])
+    pull(id::REGISTRY_UNREACHABLE, &[PULL, "no such host"])
         .says("the name of the registry< {registry}> does not resolve<, so {image} cannot be pulled>")
         .fix(fix!("Correct the registry's name in oreg_url, or the host's resolver.")),
     pull(
-        "image-denied",
+        id::IMAGE_DENIED,
         &[
             PULL,
             "unauthorized|403 forbidden|access denied|denied: |\
@@ -69,7 +70,7 @@ pub const RULES: &[Rule] = &[
     )
     .fix(fix!("Check the image's name, and oreg_auth_user and oreg_auth_password.")),
     pull(
-        "image-missing",
+        id::IMAGE_MISSING,
         &[
             PULL,
             "not found|code = notfound|http 404|status 404|status code 404|\
@@ -80,7 +81,7 @@ pub const RULES: &[Rule] = &[
     .says("the registry< {registry}> does not have the image< {image}>")
     .fix(fix!("Push the image to the registry, or correct its name and tag (oreg_url).")),
     pull(
-        "registry-unreachable",
+        id::REGISTRY_UNREACHABLE,
         &[
             PULL,
             "i/o timeout|connection refused|no route to host|\
@@ -96,21 +97,21 @@ pub const RULES: &[Rule] = &[
         "Check that the registry is up, and the host's route, resolver, firewall and proxy; or \
             use a mirror or a bundle."
     )),
-    pull("image-name-invalid", &["invalidimagename|invalid reference format|couldn't parse image"])
+    pull(id::IMAGE_NAME_INVALID, &["invalidimagename|invalid reference format|couldn't parse image"])
         .says("{image|an image's name} is not a valid image reference")
         .fix("Correct the name; look for a placeholder in oreg_url that was not filled in."),
-    pull("image-missing", &["errimageneverpull|not present with pull policy of never"])
+    pull(id::IMAGE_MISSING, &["errimageneverpull|not present with pull policy of never"])
         .says("the image< {image}> is not on the host, and may not be pulled")
         .fix("Run `upshift apply` to import it from the bundle again."),
     pull(
-        "image-missing",
+        id::IMAGE_MISSING,
         &["required container images are not available|\
         required docker images are not available"],
     )
     .says("the registries do not have, or do not let the installer see, {image|images that it needs}")
     .fix("Push the images that the installer lists, or correct their names and tags (oreg_url)."),
     pull(
-        "image-pull-failed",
+        id::IMAGE_PULL_FAILED,
         &["errimagepull|imagepullbackoff|failed to pull|back-off pulling image|\
         failed to get sandbox image|failed pulling image|pullimage from image service failed"],
     )

@@ -2,10 +2,11 @@
 
 use super::rule::*;
 use crate::component::Layer;
+use upshift_findings::id;
 
 pub const RULES: &[Rule] = &[
     fatal(
-        "cgroups-unusable",
+        id::CGROUPS_UNUSABLE,
         &[
             "failed to start containermanager|failed to run kubelet|\
         [error systemverification]|failed to validate kubelet configuration",
@@ -22,21 +23,21 @@ pub const RULES: &[Rule] = &[
         "Enable the cpu, cpuset, memory and pids controllers, with cgroup v2, on the kernel's command \
             line.",
     ),
-    fatal("kernel-settings-refused", &["invalid kernel flag"])
+    fatal(id::KERNEL_SETTINGS_REFUSED, &["invalid kernel flag"])
         .says("kubelet is set to protect the kernel's defaults, and a sysctl differs from what it needs")
         .fix("Set the sysctls that the line names in /etc/sysctl.d."),
-    fatal("kubelet-state-stale", &["could not restore state from checkpoint|checkpoint is corrupted"])
+    fatal(id::KUBELET_STATE_STALE, &["could not restore state from checkpoint|checkpoint is corrupted"])
         .says("kubelet's saved state< in {file}> does not fit its settings")
         .fix("Drain the node, delete that file and start kubelet again."),
     fatal(
-        "kubelet-credentials-missing",
+        id::KUBELET_CREDENTIALS_MISSING,
         &["unable to load bootstrap kubeconfig|\
         failed to load bootstrap kubeconfig|no bootstrap kubeconfig"],
     )
     .says("kubelet has neither a valid client certificate nor a bootstrap kubeconfig< at {file}>")
     .fix("Run `upshift apply` to join the node again."),
     recurring(
-        "manifest-invalid",
+        id::MANIFEST_INVALID,
         Layer::Image,
         &["could not process manifest file|\
         can't process manifest file|can't process config file|couldn't parse as pod"],
@@ -45,7 +46,7 @@ pub const RULES: &[Rule] = &[
     .says("kubelet cannot parse the static pod manifest< {file}>")
     .fix("Correct or remove the file; `upshift apply` writes its own manifests again."),
     recurring(
-        "node-name-mismatch",
+        id::NODE_NAME_MISMATCH,
         Layer::Node,
         &["is not allowed to modify node|cannot modify node|\
         lease with the same name as the requesting node|can only access csinode with the same name|\
@@ -55,7 +56,7 @@ pub const RULES: &[Rule] = &[
     .says("kubelet calls its node {other|by one name}, but its certificate is for {node|another}")
     .fix("Give the host its former name back, or remove the node and join it under the new one."),
     recurring(
-        "node-name-duplicate",
+        id::NODE_NAME_DUPLICATE,
         Layer::Node,
         &[
             "mirror pod",
@@ -71,7 +72,7 @@ pub const RULES: &[Rule] = &[
     )
     .fix("Give each host a name of its own, and join one of them again."),
     recurring(
-        "node-address-wrong",
+        id::NODE_ADDRESS_WRONG,
         Layer::Node,
         &["not found in the host's network interfaces|\
         failed to validate nodeip|can't get ip address of node"],
@@ -79,11 +80,11 @@ pub const RULES: &[Rule] = &[
     .certain(Certainty::OnRepeat)
     .says("kubelet's node address is not one of this host's")
     .fix("Correct openshift_ip for the host, or what its name resolves to."),
-    fatal("node-label-refused", &["unknown 'kubernetes.io' or 'k8s.io' labels"])
+    fatal(id::NODE_LABEL_REFUSED, &["unknown 'kubernetes.io' or 'k8s.io' labels"])
         .says("kubelet is given node labels that it may not set on itself")
         .fix("Remove them from --node-labels and set them through the API."),
     recurring(
-        "bootstrap-token-invalid",
+        id::BOOTSTRAP_TOKEN_INVALID,
         Layer::Node,
         &["could not find a jws signature|\
         is invalid for this cluster or it has expired"],
@@ -93,22 +94,22 @@ pub const RULES: &[Rule] = &[
     .patience(60)
     .says("the cluster does not know the node's bootstrap token, or it has expired")
     .fix("Join again with a new token."),
-    symptom("serving-certificate-pending", Layer::Node, &["no serving certificate available"])
+    symptom(id::SERVING_CERTIFICATE_PENDING, Layer::Node, &["no serving certificate available"])
         .patience(60)
         .says("kubelet has no serving certificate: its request has not been approved")
         .fix("See `kubectl get csr`, and the log of upshift-approver on the masters."),
-    symptom("serving-certificate-pending", Layer::Node, &[":10250", "tls: internal error"])
+    symptom(id::SERVING_CERTIFICATE_PENDING, Layer::Node, &[":10250", "tls: internal error"])
         .patience(60)
         .says("kubelet has no serving certificate: its request has not been approved")
         .fix("See `kubectl get csr`, and the log of upshift-approver on the masters."),
-    symptom("node-request-missing", Layer::Node, &["could not find csr for nodes"])
+    symptom(id::NODE_REQUEST_MISSING, Layer::Node, &["could not find csr for nodes"])
         .says("no certificate request came under the node names that the installer expects")
         .fix(
             "Compare the names in `kubectl get csr` with the inventory's; if there is none, read that \
             node's kubelet journal.",
         ),
     recurring(
-        "cloud-provider-failed",
+        id::CLOUD_PROVIDER_FAILED,
         Layer::Controllers,
         &["could not init cloud provider|\
         cloud provider could not be initialized|unknown cloud provider|\
@@ -118,7 +119,7 @@ pub const RULES: &[Rule] = &[
     .says("{who} cannot set up its cloud provider<, for it cannot reach {address}>")
     .fix("Check the cloud's credentials and address, which must resolve without the cluster's DNS."),
     symptom(
-        "cloud-taint-stuck",
+        id::CLOUD_TAINT_STUCK,
         Layer::Node,
         &["node.cloudprovider.kubernetes.io/uninitialized", "untolerated|didn't tolerate"],
     )

@@ -23,8 +23,9 @@ use crate::stream::Level;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use std::collections::HashMap;
 use std::sync::LazyLock;
+use upshift_findings::{Id, id};
 
-pub const UNKNOWN: &str = "cause-unknown";
+pub const UNKNOWN: Id = id::CAUSE_UNKNOWN;
 
 /// The first rule that fits a line wins, so the particular comes before the general.
 const TABLES: [&[Rule]; 12] = [

@@ -2,13 +2,14 @@
 
 use super::rule::*;
 use crate::component::Layer;
+use upshift_findings::id;
 
 /// Probes and scrapes of pods that come and go.
 const OF_PODS: &str = "probe failed|probe for|webhook|metrics|failing or missing response";
 
 pub const RULES: &[Rule] = &[
     recurring(
-        "proxy-in-the-way",
+        id::PROXY_IN_THE_WAY,
         Layer::Path,
         &[
             "proxyconnect tcp|proxy authentication required|\
@@ -25,7 +26,7 @@ pub const RULES: &[Rule] = &[
             (openshift_no_proxy).",
     ),
     recurring(
-        "name-unresolved",
+        id::NAME_UNRESOLVED,
         Layer::Path,
         &[
             "lookup ",
@@ -38,7 +39,7 @@ pub const RULES: &[Rule] = &[
     .patience(10)
     .says("{who} cannot resolve the name< {address}>")
     .fix("Add the name to DNS or /etc/hosts, or correct it in the inventory."),
-    recurring("connection-blocked", Layer::Path, &["no route to host|network is unreachable"])
+    recurring(id::CONNECTION_BLOCKED, Layer::Path, &["no route to host|network is unreachable"])
         .unless(OF_PODS)
         .until_contact()
         .patience(10)
@@ -47,7 +48,7 @@ pub const RULES: &[Rule] = &[
             "Open the port in that host's firewall, and check that the host is up and the address is \
             right.",
         ),
-    symptom("connection-dropped", Layer::Path, &["dial tcp", "i/o timeout|connection timed out"])
+    symptom(id::CONNECTION_DROPPED, Layer::Path, &["dial tcp", "i/o timeout|connection timed out"])
         .unless(OF_PODS)
         .patience(30)
         .says(
@@ -58,7 +59,7 @@ pub const RULES: &[Rule] = &[
             "Check firewalls and security groups on the way, and that the address is the one on the \
             cluster's network.",
         ),
-    symptom("handshake-stalls", Layer::Balancer, &["tls handshake timeout"])
+    symptom(id::HANDSHAKE_STALLS, Layer::Balancer, &["tls handshake timeout"])
         .unless(OF_PODS)
         .patience(60)
         .says(

@@ -1,46 +1,47 @@
 //! How any program fails to start: flags, files, ports and systemd.
 
 use super::rule::*;
+use upshift_findings::id;
 
 const REWRITE: &str = "Correct the file, or run `upshift apply` to write it again.";
 
 pub const RULES: &[Rule] = &[
-    fatal("flag-unknown", &["unknown flag|flag provided but not defined|unknown shorthand flag"])
+    fatal(id::FLAG_UNKNOWN, &["unknown flag|flag provided but not defined|unknown shorthand flag"])
         .says("{who} is started with {flag|a flag}, which this version does not have")
         .fix("Remove the flag from its arguments, or from the inventory variable that adds it."),
-    fatal("feature-gate-unknown", &["unrecognized feature gate|cannot set feature gate"])
+    fatal(id::FEATURE_GATE_UNKNOWN, &["unrecognized feature gate|cannot set feature gate"])
         .says("{who} is given the feature gate< {gate}>, which this version does not let anyone set")
         .fix("Remove it from the feature gates."),
-    fatal("port-in-use", &["address already in use|[error port-"])
+    fatal(id::PORT_IN_USE, &["address already in use|[error port-"])
         .says("{who} cannot listen: another process holds its port< {port}>")
         .fix("Find the holder with `ss -ltnp`, and stop it or move one of the two to another port."),
-    fatal("address-not-local", &["cannot assign requested address", "bind|listen"])
+    fatal(id::ADDRESS_NOT_LOCAL, &["cannot assign requested address", "bind|listen"])
         .says("{who} is told to listen on an address that this host does not have<: {address}>")
         .fix(
             "Correct the host's address in the inventory (openshift_ip), or give the host that address \
             back.",
         ),
-    fatal("port-denied", &["bind: permission denied|cannot bind socket (permission denied"])
+    fatal(id::PORT_DENIED, &["bind: permission denied|cannot bind socket (permission denied"])
         .says("{who} is not allowed to listen on {address|its port}")
         .fix(
             "Under SELinux, allow the port (for HAProxy, `setsebool -P haproxy_connect_any on`); ports \
             below 1024 need root.",
         ),
-    fatal("port-in-use", &["cannot bind socket"])
+    fatal(id::PORT_IN_USE, &["cannot bind socket"])
         .says("{who} cannot listen on {address|its port}: another process holds it, or SELinux forbids it")
         .fix(
             "Look for a holder with `ss -ltnp`; if there is none, run `setsebool -P haproxy_connect_any \
             on`.",
         ),
     fatal(
-        "program-wrong-platform",
+        id::PROGRAM_WRONG_PLATFORM,
         &["exec format error|can only be run on amd64 processors|\
         cpu does not support x86-64"],
     )
     .says("the program< {file}> of {who} is not built for this processor, or is damaged")
     .fix("Install the build for this host's architecture."),
     fatal(
-        "program-not-executable",
+        id::PROGRAM_NOT_EXECUTABLE,
         &[
             "failed at step exec|failed to execute|failed to locate executable|\
         /bin/sh: |bash: |fork/exec",
@@ -53,35 +54,35 @@ pub const RULES: &[Rule] = &[
     )
     .fix("Check its mode, `findmnt -T` on it, and its label (`restorecon`)."),
     fatal(
-        "program-missing",
+        id::PROGRAM_MISSING,
         &["failed at step exec|failed to locate executable|\
         unable to locate executable|executable file not found in|not found in system path"],
     )
     .says("{file|a program}, which {who} needs, is not installed")
     .fix("Install it; `upshift apply` does, for its own programs."),
-    fatal("program-missing", &["status=203"])
+    fatal(id::PROGRAM_MISSING, &["status=203"])
         .role(Role::Symptom)
         .says("systemd cannot execute the program of {who}")
         .fix("Check that the unit's ExecStart exists, is executable, and is not on a noexec mount."),
     fatal(
-        "unit-invalid",
+        id::UNIT_INVALID,
         &["failed at step |failed to load environment files|has a bad unit file setting|\
         unit configuration has fatal error"],
     )
     .says("systemd cannot prepare what the unit of {who} asks for<: {file}>")
     .fix("Check the unit's user, directories and environment files with `systemctl cat`."),
-    fatal("file-missing", &["no such file or directory", FAILED_START])
+    fatal(id::FILE_MISSING, &["no such file or directory", FAILED_START])
         .unless(OPTIONAL_FILES)
         .certain(Certainty::OnRepeat)
         .says("{who} needs {file|a file}, which does not exist")
         .fix("Restore the file, or run `upshift apply` to write it again."),
-    fatal("file-denied", &["permission denied", FAILED_START])
+    fatal(id::FILE_DENIED, &["permission denied", FAILED_START])
         .unless(OPTIONAL_FILES)
         .certain(Certainty::OnRepeat)
         .says("{who} is denied access to {file|a file}")
         .fix("Check the owner, mode and SELinux label of the file and its directories."),
     fatal(
-        "flag-invalid",
+        id::FLAG_INVALID,
         &["invalid argument \"|invalid argument \\\"|invalid value \"|\
         flag needs an argument|error verifying flags|is a required flag|are required flags|\
         must be specified|unknown api groups|is not a valid mode|bad flag syntax|can not be negative|\
@@ -92,7 +93,7 @@ pub const RULES: &[Rule] = &[
     .says("{who} does not accept the value< of {flag}> that it is given, or lacks one that it needs")
     .fix("Correct it in its arguments, or in the inventory variable that sets it."),
     fatal(
-        "config-invalid",
+        id::CONFIG_INVALID,
         &["failed to load kubelet config|failed to validate kubelet config|\
         invalid configuration:|invalid authentication config|invalid authorization config|\
         error converting yaml|yaml: line|strict decoding error|cannot unmarshal|error loading config file|\

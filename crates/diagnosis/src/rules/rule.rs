@@ -1,6 +1,7 @@
 //! One row of the tables.
 
 use crate::component::{Component, Layer};
+use upshift_findings::Id;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
@@ -39,7 +40,7 @@ pub enum Certainty {
 /// The fragments `<fatal>` and `<info>` stand for a line of that level, in whatever format.
 #[derive(Debug)]
 pub struct Rule {
-    pub id: &'static str,
+    pub id: Id,
     pub role: Role,
     pub course: Course,
     pub certainty: Certainty,
@@ -62,7 +63,7 @@ pub struct Rule {
 }
 
 /// A cause of which the process dies, every time.
-pub const fn fatal(id: &'static str, when: &'static [&'static str]) -> Rule {
+pub const fn fatal(id: Id, when: &'static [&'static str]) -> Rule {
     Rule {
         id,
         role: Role::Cause,
@@ -81,16 +82,16 @@ pub const fn fatal(id: &'static str, when: &'static [&'static str]) -> Rule {
 }
 
 /// A cause that a running process keeps reporting.
-pub const fn recurring(id: &'static str, layer: Layer, when: &'static [&'static str]) -> Rule {
+pub const fn recurring(id: Id, layer: Layer, when: &'static [&'static str]) -> Rule {
     Rule { course: Course::Recurring, certainty: Certainty::Never, layer: Some(layer), ..fatal(id, when) }
 }
 
 /// A sign that `layer`, or something beneath it, does not work.
-pub const fn symptom(id: &'static str, layer: Layer, when: &'static [&'static str]) -> Rule {
+pub const fn symptom(id: Id, layer: Layer, when: &'static [&'static str]) -> Rule {
     Rule { role: Role::Symptom, ends_on_contact: true, ..recurring(id, layer, when) }
 }
 
-pub const fn pull(id: &'static str, when: &'static [&'static str]) -> Rule {
+pub const fn pull(id: Id, when: &'static [&'static str]) -> Rule {
     Rule { course: Course::Pull, layer: Some(Layer::Image), ..fatal(id, when) }
 }
 

@@ -2,14 +2,15 @@
 
 use super::rule::*;
 use crate::component::Layer;
+use upshift_findings::id;
 
 pub const RULES: &[Rule] = &[
-    fatal("runtime-config-invalid", &["failed to load plugin", ".cri", "invalid plugin config"])
+    fatal(id::RUNTIME_CONFIG_INVALID, &["failed to load plugin", ".cri", "invalid plugin config"])
         .for_the_whole_run()
         .layer(Layer::Runtime)
         .says("containerd runs without its CRI plugin, because it cannot use that plugin's configuration")
         .fix("Correct /etc/containerd/config.toml and restart containerd, or run `upshift apply`."),
-    fatal("cri-disabled", &["unknown service runtime.v1"])
+    fatal(id::CRI_DISABLED, &["unknown service runtime.v1"])
         .layer(Layer::Runtime)
         .says(
             "the container runtime does not serve the CRI version that is asked for: its CRI plugin is \
@@ -20,7 +21,7 @@ pub const RULES: &[Rule] = &[
             it must be 1.6 or later.",
         ),
     fatal(
-        "runtime-config-invalid",
+        id::RUNTIME_CONFIG_INVALID,
         &["failed to load toml|invalid plugin config|\
         invalid disabled plugin uri|invalid plugin key uri|unable to configure the docker daemon|\
         unsupported config version"],
@@ -28,11 +29,11 @@ pub const RULES: &[Rule] = &[
     .layer(Layer::Runtime)
     .says("the container runtime cannot use its configuration< in {file}><, line {line}>")
     .fix("Correct the file, or run `upshift apply` to write it again."),
-    fatal("cgroup-driver-mismatch", &["is different from docker cgroup driver"])
+    fatal(id::CGROUP_DRIVER_MISMATCH, &["is different from docker cgroup driver"])
         .says("kubelet and the container runtime use different cgroup drivers")
         .fix(SAME_DRIVER),
     recurring(
-        "cgroup-driver-mismatch",
+        id::CGROUP_DRIVER_MISMATCH,
         Layer::Runtime,
         &["expected cgroupspath to be of format|\
         should be a valid slice named|systemd cgroup flag passed, but systemd support"],
@@ -40,7 +41,7 @@ pub const RULES: &[Rule] = &[
     .certain(Certainty::AtOnce)
     .says("kubelet and the container runtime use different cgroup drivers")
     .fix(SAME_DRIVER),
-    recurring("sandbox-restarting", Layer::Runtime, &["sandboxchanged|pod sandbox changed"])
+    recurring(id::SANDBOX_RESTARTING, Layer::Runtime, &["sandboxchanged|pod sandbox changed"])
         .role(Role::Symptom)
         .patience(60)
         .says(
@@ -49,7 +50,7 @@ pub const RULES: &[Rule] = &[
         )
         .fix(SAME_DRIVER),
     recurring(
-        "storage-driver-unusable",
+        id::STORAGE_DRIVER_UNUSABLE,
         Layer::Runtime,
         &["does not support d_type|\
         error initializing graphdriver|snapshotter not loaded|failed to find snapshotter|\
@@ -59,7 +60,7 @@ pub const RULES: &[Rule] = &[
     .says("the container runtime cannot keep images on the filesystem that it was given")
     .fix("Put its directory on ext4, or on XFS made with ftype=1, and check its storage settings."),
     recurring(
-        "runtime-binary-missing",
+        id::RUNTIME_BINARY_MISSING,
         Layer::Runtime,
         &[
             "runc\\|runc\"|runc: |containerd-shim|\
@@ -72,7 +73,7 @@ pub const RULES: &[Rule] = &[
     .says("the container runtime cannot run {file|runc or its shim}")
     .fix("Run `upshift apply` to install it again, and check that its filesystem is not mounted noexec."),
     recurring(
-        "runtime-library-mismatch",
+        id::RUNTIME_LIBRARY_MISMATCH,
         Layer::Runtime,
         &["undefined symbol: seccomp|symbol lookup error|\
         error loading seccomp filter|' not found (required by|error while loading shared libraries"],
@@ -81,7 +82,7 @@ pub const RULES: &[Rule] = &[
     .says("a program that {who} runs needs a system library that is missing or too old")
     .fix("Update the library that the line names, or use a static build of the program."),
     recurring(
-        "security-module-denial",
+        id::SECURITY_MODULE_DENIAL,
         Layer::Runtime,
         &[
             "apparmor_parser|apparmor failed to apply|\
@@ -94,7 +95,7 @@ pub const RULES: &[Rule] = &[
     .says("AppArmor or SELinux keeps the runtime from starting containers")
     .fix("Install the apparmor package, or a current container-selinux."),
     recurring(
-        "container-command-unusable",
+        id::CONTAINER_COMMAND_UNUSABLE,
         Layer::Image,
         &[
             "container process|oci runtime",
@@ -107,7 +108,7 @@ pub const RULES: &[Rule] = &[
     .says("the container< {container}> cannot run its command< {file}>")
     .fix("Check that the image is the right one, for this architecture, and holds that program."),
     recurring(
-        "container-start-failed",
+        id::CONTAINER_START_FAILED,
         Layer::Image,
         &["oci runtime create failed|runc create failed|\
         failed to create shim|failed to create containerd task"],

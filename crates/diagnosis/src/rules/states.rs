@@ -2,21 +2,22 @@
 
 use super::UNKNOWN;
 use super::rule::*;
+use upshift_findings::id;
 
 pub const ALL: [&Rule; 7] = [&MASKED, &STOPPED, &FAILED, &EXITS, &ERRS, &NOT_RUNNING, &NOT_STARTED];
 
 const READ_ON: &str =
     "Start from the quoted lines. If they are cut short, save the log again with `journalctl --no-pager`.";
 
-pub const MASKED: Rule = fatal("unit-masked", &[])
+pub const MASKED: Rule = fatal(id::UNIT_MASKED, &[])
     .says("the unit {who} is masked, so it cannot start")
     .fix("Run `systemctl unmask {who}`, then `upshift apply`.");
 
-pub const STOPPED: Rule = fatal("unit-stopped", &[])
+pub const STOPPED: Rule = fatal(id::UNIT_STOPPED, &[])
     .says("the unit {who} is stopped")
     .fix("Run `systemctl start {who}`, or `upshift apply`.");
 
-pub const FAILED: Rule = fatal("unit-failed", &[])
+pub const FAILED: Rule = fatal(id::UNIT_FAILED, &[])
     .role(Role::Unexplained)
     .says("the unit {who} has failed, and systemd no longer restarts it")
     .fix(

@@ -3,12 +3,13 @@
 use super::UNKNOWN;
 use super::rule::*;
 use crate::component::{Component::*, Layer};
+use upshift_findings::id;
 
 const NO_ANSWER: &str = "connection refused|deadline exceeded|: eof|connection reset|timeout|no such file";
 
 pub const RULES: &[Rule] = &[
     symptom(
-        "runtime-unreachable",
+        id::RUNTIME_UNREACHABLE,
         Layer::Runtime,
         &[
             "containerd.sock|crio.sock|docker.sock|\
@@ -21,7 +22,7 @@ pub const RULES: &[Rule] = &[
     .says("{who} cannot reach the container runtime< at {address}>")
     .fix("Start the runtime; if it will not run, its journal says why."),
     symptom(
-        "runtime-unreachable",
+        id::RUNTIME_UNREACHABLE,
         Layer::Runtime,
         &["container runtime is not running|\
         container runtime is down|cannot connect to the docker daemon"],
@@ -30,7 +31,7 @@ pub const RULES: &[Rule] = &[
     .says("{who} cannot reach the container runtime")
     .fix("Start the runtime; if it will not run, its journal says why."),
     symptom(
-        "etcd-peer-unreachable",
+        id::ETCD_PEER_UNREACHABLE,
         Layer::Etcd,
         &["prober detected unhealthy status|\
         health check for peer|failed to reach the peer|could not get cluster response|\
@@ -40,7 +41,7 @@ pub const RULES: &[Rule] = &[
     .says("etcd cannot reach its peer< at {address}>")
     .fix("Read etcd's log on that host, and check that this is the address that it listens on."),
     symptom(
-        "etcd-no-quorum",
+        id::ETCD_NO_QUORUM,
         Layer::Etcd,
         &["etcdserver: no leader|is starting a new election|\
         failed to publish local member|publish error: etcdserver|raft no leader"],
@@ -48,7 +49,7 @@ pub const RULES: &[Rule] = &[
     .patience(60)
     .says("etcd has no leader: too few of its members can reach each other")
     .fix("Bring back the members that are down, and check port 2380 between them."),
-    symptom("etcd-learner-behind", Layer::Etcd, &["can only promote a learner member which is in sync"])
+    symptom(id::ETCD_LEARNER_BEHIND, Layer::Etcd, &["can only promote a learner member which is in sync"])
         .patience(60)
         .says("a new etcd member does not catch up with the leader")
         .fix(
@@ -56,7 +57,7 @@ pub const RULES: &[Rule] = &[
             advertises.",
         ),
     symptom(
-        "etcd-unreachable",
+        id::ETCD_UNREACHABLE,
         Layer::Etcd,
         &["unable to create storage backend|error creating leases|\
         error creating storage factory|etcd cluster is unavailable or misconfigured"],
@@ -64,17 +65,17 @@ pub const RULES: &[Rule] = &[
     .patience(60)
     .says("{who} cannot reach etcd< at {address}>")
     .fix(READ_ETCD),
-    symptom("etcd-unreachable", Layer::Etcd, &[":2379", NO_ANSWER])
+    symptom(id::ETCD_UNREACHABLE, Layer::Etcd, &[":2379", NO_ANSWER])
         .unless("probe failed|probe for")
         .patience(60)
         .says("{who} cannot reach etcd< at {address}>")
         .fix(READ_ETCD),
-    symptom("etcd-overloaded", Layer::Etcd, &["etcdserver: request timed out|etcdserver: leader changed"])
+    symptom(id::ETCD_OVERLOADED, Layer::Etcd, &["etcdserver: request timed out|etcdserver: leader changed"])
         .patience(60)
         .says("etcd does not answer {who} in time")
         .fix(READ_ETCD),
     symptom(
-        "credentials-rejected",
+        id::CREDENTIALS_REJECTED,
         Layer::Node,
         &["unauthorized|\
         has asked for the client to provide credentials|system:anonymous"],
@@ -85,7 +86,7 @@ pub const RULES: &[Rule] = &[
         "Its token or certificate has expired, or is of another cluster. Run `upshift certs check`, \
             then `upshift apply`.",
     ),
-    symptom("permission-missing", Layer::Node, &["is forbidden: user"])
+    symptom(id::PERMISSION_MISSING, Layer::Node, &["is forbidden: user"])
         .unless("no relationship found")
         .routine_for(90)
         .says("the API server does not allow {user|this user} what {who} asks for")

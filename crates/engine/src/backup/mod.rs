@@ -15,7 +15,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
-use upshift_findings::{Finding, Secret};
+use upshift_findings::{Finding, Secret, id};
 use upshift_protocol::Upload;
 use upshift_protocol::snapshot::Seed;
 
@@ -40,8 +40,11 @@ impl Backup {
     /// `passphrase` is asked for only if the file is encrypted.
     pub fn open(path: &Path, passphrase: impl FnOnce() -> Result<Secret, Finding>) -> Result<Self, Finding> {
         let unreadable = |error: io::Error| {
-            Finding::error("file-unreadable", format!("{} cannot be read: {}", path.display(), error.kind()))
-                .fix("name a file on this machine that `upshift etcd backup` wrote")
+            Finding::error(
+                id::FILE_UNREADABLE,
+                format!("{} cannot be read: {}", path.display(), error.kind()),
+            )
+            .fix("name a file on this machine that `upshift etcd backup` wrote")
         };
         let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
         let start = file.fill_buf().map_err(unreadable)?;
@@ -49,7 +52,7 @@ impl Backup {
             let message =
                 format!("{} is a bare snapshot of etcd, without the cluster's keys", path.display());
             let fix = "`upshift etcd backup FILE --snapshot NAME` makes a backup of a snapshot that an etcd host keeps";
-            return Err(Finding::error("backup-damaged", message).fix(fix));
+            return Err(Finding::error(id::BACKUP_DAMAGED, message).fix(fix));
         }
         let passphrase = start.starts_with(AGE_MAGIC).then(passphrase).transpose()?;
         let (manifest, authority) =
@@ -86,20 +89,21 @@ fn read(path: &Path, passphrase: Option<&Secret>, snapshot: impl Write) -> io::R
 fn refusal(path: &Path, error: &io::Error) -> Finding {
     let path = path.display();
     let damaged = |why: &str| {
-        Finding::error("backup-damaged", format!("{path} is damaged, or is no backup of upshift's: {why}"))
+        Finding::error(id::BACKUP_DAMAGED, format!("{path} is damaged, or is no backup of upshift's: {why}"))
             .fix("use another copy, or an earlier backup")
     };
     match (error.get_ref().and_then(|inner| inner.downcast_ref()), error.kind()) {
         (Some(DecryptError::DecryptionFailed), _) => {
-            Finding::error("passphrase-wrong", format!("the passphrase does not open {path}"))
+            Finding::error(id::PASSPHRASE_WRONG, format!("the passphrase does not open {path}"))
                 .fix("give the one that it was made with")
         }
-        (Some(DecryptError::NoMatchingKeys), _) => {
-            Finding::error("passphrase-wrong", format!("{path} is encrypted to a key, not with a passphrase"))
-                .fix("decrypt it with `age --decrypt` first")
-        }
+        (Some(DecryptError::NoMatchingKeys), _) => Finding::error(
+            id::PASSPHRASE_WRONG,
+            format!("{path} is encrypted to a key, not with a passphrase"),
+        )
+        .fix("decrypt it with `age --decrypt` first"),
         (_, ErrorKind::Unsupported) => {
-            Finding::error("backup-too-new", format!("a newer upshift wrote {path}: {error}"))
+            Finding::error(id::BACKUP_TOO_NEW, format!("a newer upshift wrote {path}: {error}"))
                 .fix("use that release of upshift, or a later one")
         }
         (_, ErrorKind::UnexpectedEof) => damaged("it ends too soon"),
@@ -118,7 +122,7 @@ impl Draft {
     pub fn new(path: &Path, passphrase: Option<Secret>, replace: bool) -> Result<Self, Finding> {
         // An empty file is what mktemp leaves. A device or a directory is never replaced.
         if path.metadata().is_ok_and(|held| !held.is_file() || (held.len() > 0 && !replace)) {
-            let finding = Finding::error("file-exists", format!("{} exists already", path.display()));
+            let finding = Finding::error(id::FILE_EXISTS, format!("{} exists already", path.display()));
             return Err(finding.fix("name a new file, or give --force to replace an ordinary one"));
         }
         let file = tempfile::Builder::new().prefix(".upshift-").tempfile_in(directory_of(path));
@@ -152,7 +156,7 @@ impl Draft {
     fn publish(self) -> Result<u64, Finding> {
         let Self { file, path, passphrase } = self;
         read(file.path(), passphrase.as_ref(), io::sink()).map_err(|error| {
-            Finding::error("backup-damaged", format!("what was read back is damaged, and {} was not written: {error}", path.display()))
+            Finding::error(id::BACKUP_DAMAGED, format!("what was read back is damaged, and {} was not written: {error}", path.display()))
                 .fix("take a new snapshot; if that fails too, check the disks of this machine and of the etcd host")
         })?;
         let keep = || {
@@ -168,6 +172,6 @@ fn directory_of(path: &Path) -> &Path {
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> Finding {
-    Finding::error("file-unwritable", format!("{} cannot be written: {}", path.display(), error.kind()))
+    Finding::error(id::FILE_UNWRITABLE, format!("{} cannot be written: {}", path.display(), error.kind()))
         .fix("name a file in a directory that you can write to, with room for etcd's data")
 }

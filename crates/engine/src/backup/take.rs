@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use std::io::{self, Cursor, Read};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::etcd::Status;
 use upshift_protocol::snapshot::{self, PIECE, Piece};
 use upshift_protocol::{Change, Request};
@@ -49,7 +49,7 @@ impl<'a> Source<'a> {
             let message = format!(
                 "these hosts belong to another cluster than {id}, so the keys might not fit the snapshot"
             );
-            return Err(Finding::error("cluster-id-mixed", message)
+            return Err(Finding::error(id::CLUSTER_ID_MIXED, message)
                 .on_all(strangers)
                 .fix("list one cluster's hosts only"));
         }
@@ -62,7 +62,7 @@ impl<'a> Source<'a> {
                 if !healthy {
                     let message = "etcd has no quorum, so the snapshot is of the member that has seen most, and may lack the last writes";
                     findings.push(
-                        Finding::warning("snapshot-without-quorum", message)
+                        Finding::warning(id::SNAPSHOT_WITHOUT_QUORUM, message)
                             .on(&machine.host.name)
                             .fix("`upshift etcd restore` rebuilds etcd from this backup"),
                     );
@@ -108,7 +108,7 @@ impl<'a> Source<'a> {
         while let Err(failure) = fleet.link(self.host).call::<()>(request()) {
             let Some(spare) = self.spares.pop() else { return Err(failure) };
             let passed_over = Finding::warning(
-                "snapshot-failed",
+                id::SNAPSHOT_FAILED,
                 "this member could not save a snapshot, so another was asked",
             );
             self.findings.push(
@@ -145,7 +145,7 @@ fn kept<'a>(site: &'a Site, name: &str) -> Result<(&'a Machine<'a>, String, Offs
     let named = |path: &str| name == "latest" || path == name || path.rsplit('/').next() == Some(name);
     let Some((machine, stored)) = all.iter().find(|(_, stored)| named(&stored.path)) else {
         return Err(Finding::error(
-            "snapshot-missing",
+            id::SNAPSHOT_MISSING,
             format!("no etcd host that answered keeps a snapshot `{name}`"),
         )
         .evidence(all.iter().map(|(machine, stored)| format!("{}: {}", machine.host.name, stored.path)))
@@ -172,7 +172,7 @@ fn freshest<'a>(site: &'a Site, fleet: &Fleet) -> Result<(bool, &'a Machine<'a>,
     answering.sort_by_key(|(lag, _)| *lag);
     let Some(&(least_lag, best)) = answering.first() else {
         return Err(Finding::error(
-            "snapshot-missing",
+            id::SNAPSHOT_MISSING,
             "no etcd member answers, so no snapshot can be taken",
         )
         .evidence(complaints)

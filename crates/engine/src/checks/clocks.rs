@@ -5,7 +5,7 @@ use crate::components::system::TIME_SERVICES;
 use crate::link::Fleet;
 use crate::site::{Machine, Site};
 use std::time::SystemTime;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::Request;
 
 /// The controller manager backdates a kubelet's certificate by this much.
@@ -42,11 +42,11 @@ pub fn judge(site: &Site, offsets: &[(&Machine, i64)], round_trip: i64) -> Vec<F
                     "the clock is {} that of this machine, which dates the cluster's certificates and tokens",
                     gap(offset)
                 );
-                Finding::error("clock-skew", message)
+                Finding::error(id::CLOCK_SKEW, message)
             }
             apart if past(apart, UNWISE_MILLIS) => {
                 let finding = if past(apart, FATAL_MILLIS) { Finding::error } else { Finding::warning };
-                finding("clock-skew", format!("the clock is {} the other hosts'", gap(apart)))
+                finding(id::CLOCK_SKEW, format!("the clock is {} the other hosts'", gap(apart)))
             }
             _ => return None,
         };

@@ -2,7 +2,7 @@
 
 use super::{is_settled, listed, numbers};
 use crate::site::{Machine, Site};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub const FAPOLICYD: &str = "fapolicyd";
 const PROGRAMS: &str = "/usr/local/bin/";
@@ -22,7 +22,7 @@ fn fapolicyd(machine: &Machine) -> Option<Finding> {
     let denied = Vec::from_iter(needed.filter(|place| !allowed.iter().any(|own| place.starts_with(own))));
     (!denied.is_empty()).then(|| {
         let message = format!("fapolicyd will deny the cluster's programs, which no package owns, in {}", listed(&denied));
-        Finding::error("fapolicyd-denies", message).fix(format!(
+        Finding::error(id::FAPOLICYD_DENIES, message).fix(format!(
             "on the host: printf 'allow perm=any all : dir=%s\\n' {} >>/etc/fapolicyd/rules.d/15-upshift.rules \
              && fagenrules && systemctl try-restart fapolicyd",
             denied.join(" ")
@@ -46,7 +46,7 @@ fn selinux(machine: &Machine) -> Option<Finding> {
         ),
         _ => return None,
     };
-    Some(Finding::error("selinux-policy-unfit", format!("SELinux is enforcing, and {cause}")).fix(fix))
+    Some(Finding::error(id::SELINUX_POLICY_UNFIT, format!("SELinux is enforcing, and {cause}")).fix(fix))
 }
 
 fn apparmor(machine: &Machine) -> Option<Finding> {
@@ -54,7 +54,7 @@ fn apparmor(machine: &Machine) -> Option<Finding> {
     let stacks = system.apparmor_stacks && numbers(&system.kernel).as_slice() >= [6, 17].as_slice();
     (stacks && machine.host.node.is_some() && !machine.host.light && !is_settled(machine)).then(|| {
         let message = "with this kernel, containerd's AppArmor profile may deny signals between a container and what `kubectl exec` starts in it";
-        Finding::warning("apparmor-stacking", message)
+        Finding::warning(id::APPARMOR_STACKING, message)
             .fix("docs/hosts.md says what to add to the profile, if your applications need those signals")
     })
 }
@@ -62,6 +62,6 @@ fn apparmor(machine: &Machine) -> Option<Finding> {
 fn fips(machine: &Machine) -> Option<Finding> {
     (machine.facts.system.fips && !is_settled(machine)).then(|| {
         let message = "the host is in FIPS mode, and the cluster's programs bring cryptography of their own that is not FIPS-validated";
-        Finding::warning("fips-unvalidated", message).fix("do not count the cluster as FIPS-compliant")
+        Finding::warning(id::FIPS_UNVALIDATED, message).fix("do not count the cluster as FIPS-compliant")
     })
 }

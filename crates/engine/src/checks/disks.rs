@@ -7,7 +7,7 @@ use crate::site::{ETCD_DATA, Machine, Site};
 use std::collections::BTreeMap;
 use upshift_bundle::Component;
 use upshift_cluster::Host;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::probe::Probe;
 use upshift_protocol::{Disk, paths};
 
@@ -111,23 +111,23 @@ fn room(machine: &Machine, disk: &Disk, needed: u64) -> Option<Finding> {
     });
     let etcd_percent = checks.max_etcd_disk_percent.or(own.then_some(90)).filter(|_| holds(ETCD));
     let finding = if disk.free_bytes < needed {
-        Finding::error("disk-full", state + &eviction.unwrap_or_default())
+        Finding::error(id::DISK_FULL, state + &eviction.unwrap_or_default())
     } else if let Some(inodes) =
         disk.free_inodes.filter(|free| *free < INODES && (holds(IMAGES) || *free < 50))
     {
-        Finding::error("disk-full", format!("{mount_point} has room for only {inodes} more files (inodes)"))
+        Finding::error(id::DISK_FULL, format!("{mount_point} has room for only {inodes} more files (inodes)"))
     } else if let Some(eviction) = eviction {
-        Finding::error("disk-pressure", state + &eviction)
+        Finding::error(id::DISK_PRESSURE, state + &eviction)
     } else if let Some(percent) =
         checks.max_image_disk_percent.filter(|most| holds(IMAGES) && fuller_than(*most))
     {
         Finding::error(
-            "disk-pressure",
+            id::DISK_PRESSURE,
             format!("{state}; max_overlay_usage_percent lets it be {percent}% full"),
         )
     } else if let Some(percent) = etcd_percent.filter(|most| fuller_than(*most)) {
         Finding::error(
-            "etcd-disk-full",
+            id::ETCD_DISK_FULL,
             format!("{state}; etcd_device_usage_threshold_percent lets it be {percent}% full"),
         )
     } else if own
@@ -136,7 +136,7 @@ fn room(machine: &Machine, disk: &Disk, needed: u64) -> Option<Finding> {
         && !is_settled(machine)
         && checks.min_disk_bytes.is_empty()
     {
-        Finding::warning("disk-low", format!("{state}; that leaves little for applications' images"))
+        Finding::warning(id::DISK_LOW, format!("{state}; that leaves little for applications' images"))
     } else {
         return None;
     };
@@ -149,7 +149,7 @@ fn demands(site: &Site, machine: &Machine) -> Vec<Finding> {
     let unmet = |(path, asked): (&String, &u64)| {
         let free = machine.facts.disks.get(path).map(|disk| disk.free_bytes).filter(|free| free < asked)?;
         let message = format!("{path} has {} free, and {VARIABLE} asks for {}", size(free), size(*asked));
-        let finding = Finding::error("disk-full", message).at(site.cluster.source_of(VARIABLE));
+        let finding = Finding::error(id::DISK_FULL, message).at(site.cluster.source_of(VARIABLE));
         Some(finding.fix(format!("free some space, or lower {VARIABLE}")))
     };
     machine.host.checks.min_disk_bytes.iter().filter(|_| machine.record.is_none()).filter_map(unmet).collect()
@@ -161,11 +161,11 @@ fn mount(machine: &Machine, path: &str, disk: &Disk) -> Option<Finding> {
     let remount = |option| format!("remove {option} from {mount_point} in /etc/fstab, and remount it");
     let holds_state = [IMAGES, KUBELET, ETCD].contains(&path);
     let finding = if has("ro") && !machine.host.checks.min_disk_bytes.contains_key(path) {
-        Finding::error("filesystem-read-only", format!("{mount_point} is mounted read-only"))
+        Finding::error(id::FILESYSTEM_READ_ONLY, format!("{mount_point} is mounted read-only"))
             .fix(format!("look in `dmesg` for disk errors; else {}", remount("ro")))
     } else if has("noexec") && path == PLUGINS {
         Finding::error(
-            "mount-noexec",
+            id::MOUNT_NOEXEC,
             format!("{mount_point} is mounted noexec, and the CNI plugins go in {path}"),
         )
         .fix(remount("noexec"))
@@ -173,22 +173,22 @@ fn mount(machine: &Machine, path: &str, disk: &Disk) -> Option<Finding> {
         let message = format!(
             "{mount_point} is mounted noexec, so pods cannot run programs from their volumes in {path}"
         );
-        Finding::warning("mount-noexec", message).fix(remount("noexec"))
+        Finding::warning(id::MOUNT_NOEXEC, message).fix(remount("noexec"))
     } else if path == IMAGES
         && (NO_UPPER_LAYER.contains(&filesystem.as_str()) || filesystem.starts_with("fuse"))
     {
         Finding::error(
-            "storage-driver-unusable",
+            id::STORAGE_DRIVER_UNUSABLE,
             format!("{path} is on {filesystem}, which cannot hold containers' overlays"),
         )
         .fix(format!("mount ext4 or XFS at {path}"))
     } else if holds_state && ["tmpfs", "ramfs"].contains(&filesystem.as_str()) {
         let message = format!("{path} is on {filesystem}, and a reboot will empty it");
         let finding = if path == ETCD { Finding::error } else { Finding::warning };
-        finding("disk-volatile", message).fix(format!("keep {path} on a disk"))
+        finding(id::DISK_VOLATILE, message).fix(format!("keep {path} on a disk"))
     } else if holds_state && disk.mounted_by_hand && filesystem != "zfs" && !machine.host.light {
         let message = format!("nothing mounts {mount_point} at boot, so a reboot will hide {path}");
-        Finding::warning("disk-volatile", message).fix("add it to /etc/fstab")
+        Finding::warning(id::DISK_VOLATILE, message).fix("add it to /etc/fstab")
     } else {
         return None;
     };
@@ -198,7 +198,7 @@ fn mount(machine: &Machine, path: &str, disk: &Disk) -> Option<Finding> {
 /// A member that runs is not disturbed: its own log says when its disk is slow.
 pub fn probe(site: &Site, fleet: &Fleet) -> Vec<Finding> {
     let new = site.etcd_hosts().filter(|machine| !machine.has(ETCD_DATA));
-    let wanted = new.filter(|machine| !waivers::waives(machine.host, "etcd-disk-slow"));
+    let wanted = new.filter(|machine| !waivers::waives(machine.host, id::ETCD_DISK_SLOW));
     let times = ask(fleet, wanted.map(|machine| (machine, Probe::Sync { directory: ETCD.to_owned() })));
     times
         .into_iter()
@@ -215,10 +215,10 @@ pub fn of_syncs(machine: &Machine, mut micros: Vec<u64>) -> Option<Finding> {
     let takes = format!("a synced write under {ETCD} ({device}) takes {usual} ms");
     let finding = match (quick, usual) {
         (100.., _) => Finding::error(
-            "etcd-disk-slow",
+            id::ETCD_DISK_SLOW,
             format!("{takes}; etcd wants 10 ms, and past 100 ms it cannot keep a leader"),
         ),
-        (_, 11..) => Finding::warning("etcd-disk-slow", format!("{takes}, and etcd wants 10 ms or less")),
+        (_, 11..) => Finding::warning(id::ETCD_DISK_SLOW, format!("{takes}, and etcd wants 10 ms or less")),
         _ => return None,
     };
     Some(

@@ -6,7 +6,7 @@ use crate::link::Fleet;
 use crate::site::{Machine, Site};
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::probe::{Presented, Probe};
 use upshift_protocol::services::API_PROXY_SETTINGS;
 
@@ -69,12 +69,12 @@ pub fn of_names(site: &Site) -> Vec<Finding> {
         let finding = if fatal { Finding::error } else { Finding::warning };
         let expected = listed(site.balancers().chain(site.masters()).take(1).map(|front| front.address));
         let finding = if addresses.is_empty() {
-            finding("name-unresolved", format!("the API's name, {name}, does not resolve"))
+            finding(id::NAME_UNRESOLVED, format!("the API's name, {name}, does not resolve"))
                 .fix(format!("add it to DNS or /etc/hosts with the balancer's address, such as {expected}, or see that the host's name servers answer"))
         } else {
             let address = addresses.into_iter().find(astray)?;
             let there = holder(site, address).map_or("the host's own loopback", |holder| &holder.host.name);
-            finding("api-name-misdirected", format!("the API's name, {name}, leads to {address} ({there}), where nothing will serve port {port}"))
+            finding(id::API_NAME_MISDIRECTED, format!("the API's name, {name}, leads to {address} ({there}), where nothing will serve port {port}"))
                 .fix(format!("correct its line in /etc/hosts, or its DNS record, to the balancer's address, such as {expected}"))
         };
         Some(finding.on(&machine.host.name).at(site.cluster.source_of(VARIABLE)))
@@ -88,7 +88,8 @@ pub type Shown<'s> = (&'s str, Answer<'s, Option<Presented>>);
 pub fn identify<'s>(site: &'s Site, fleet: &Fleet) -> Vec<Shown<'s>> {
     let public = Some(site.public_name()).filter(|name| *name != site.endpoint && !site.survey.is_founded());
     let mut callers = callers(site);
-    callers.retain(|machine| waivers::wants_any(machine.host, "api-name-taken balancer-unverified"));
+    callers
+        .retain(|machine| waivers::wants_any(machine.host, &[id::API_NAME_TAKEN, id::BALANCER_UNVERIFIED]));
     let resolves = |name: &str, machine: &Machine| {
         machine.facts.network.resolved.get(name).is_none_or(|found| !found.is_empty())
     };
@@ -131,7 +132,7 @@ fn taken(site: &Site, name: &str, shown: &Presented) -> Finding {
     let fix = format!(
         "if that is another cluster, set {variable} to a new name or retire that cluster first; if it is a balancer that ends TLS, have it pass TCP through"
     );
-    Finding::error("api-name-taken", message)
+    Finding::error(id::API_NAME_TAKEN, message)
         .evidence([format!("subject: {:.200}", shown.subject)])
         .at(site.cluster.source_of(variable))
         .fix(fix)
@@ -154,7 +155,8 @@ fn balancer(site: &Site, machine: &Machine, led_through: bool) -> Option<Finding
             api.endpoint_port
         );
         (!led_through).then(|| {
-            Finding::warning("balancer-unverified", message).fix("see that the balancer is set up like this")
+            Finding::warning(id::BALANCER_UNVERIFIED, message)
+                .fix("see that the balancer is set up like this")
         })?
     } else if !holders.is_empty()
         && site.masters().count() > 1
@@ -162,7 +164,7 @@ fn balancer(site: &Site, machine: &Machine, led_through: bool) -> Option<Finding
         && !site.survey.is_founded()
     {
         Finding::info(
-            "balancer-absent",
+            id::BALANCER_ABSENT,
             format!("{name} leads straight to masters, so a client may call one that is down"),
         )
         .fix("set upshift_api_vip, list a host under [lb], or point the name at a balancer that is set up like this")

@@ -6,7 +6,7 @@ use crate::site::{Machine, Site};
 use crate::survey::Live;
 use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::contains;
 
 const RENAME: &str = "give it another host name, or set openshift_kubelet_name_override for it";
@@ -23,7 +23,7 @@ pub fn judge(site: &Site, live: &Live) -> Vec<Finding> {
     let same_address = shared(site, addresses);
     for (address, machines) in &same_address {
         let finding = Finding::error(
-            "address-duplicate",
+            id::ADDRESS_DUPLICATE,
             format!("{} would each use the address {address}", names(machines)),
         );
         let why = |machine: &&Machine| {
@@ -47,7 +47,7 @@ pub fn judge(site: &Site, live: &Live) -> Vec<Finding> {
             machines.iter().map(|machine| format!("{} ({})", machine.host.name, machine.address));
         let message = format!("{} would share the node name {name}", listed(with_address));
         findings.push(
-            on(Finding::error("node-name-duplicate", message), &machines)
+            on(Finding::error(id::NODE_NAME_DUPLICATE, message), &machines)
                 .fix(format!("for all but one, {RENAME}")),
         );
     }
@@ -91,7 +91,7 @@ fn invalid_name(machine: &Machine) -> Option<Finding> {
             "{:?} cannot be a node's name: that takes up to 63 letters, digits, dashes and dots",
             machine.name
         );
-        Finding::error("node-name-invalid", message).on(&machine.host.name).fix(RENAME)
+        Finding::error(id::NODE_NAME_INVALID, message).on(&machine.host.name).fix(RENAME)
     })
 }
 
@@ -108,7 +108,7 @@ fn name_of_another(site: &Site, live: &Live, machine: &Machine) -> Option<Findin
             machine.name, machine.address
         );
         let fix = format!("{RENAME}; if it replaces that node, `kubectl delete node {}` first", machine.name);
-        finding("node-name-duplicate", message).on(&machine.host.name).fix(fix)
+        finding(id::NODE_NAME_DUPLICATE, message).on(&machine.host.name).fix(fix)
     })
 }
 
@@ -125,7 +125,7 @@ fn clones(site: &Site) -> Vec<Finding> {
     for (mac, machines) in shared(site, mac_in_network) {
         let message = format!("{} share the hardware address {mac}", names(&machines));
         findings.push(
-            on(Finding::error("mac-duplicate", message), &machines)
+            on(Finding::error(id::MAC_DUPLICATE, message), &machines)
                 .fix("give each clone's network card an address of its own"),
         );
     }
@@ -136,7 +136,7 @@ fn clones(site: &Site) -> Vec<Finding> {
         );
         let fix =
             "on each clone: rm -f /etc/machine-id /var/lib/dbus/machine-id; systemd-machine-id-setup; reboot";
-        findings.push(on(Finding::warning("machine-id-duplicate", message), &machines).fix(fix));
+        findings.push(on(Finding::warning(id::MACHINE_ID_DUPLICATE, message), &machines).fix(fix));
     }
     // Lab hosts all see the machine's firmware.
     let uuid = |machine: &Machine| {
@@ -148,7 +148,7 @@ fn clones(site: &Site) -> Vec<Finding> {
             names(&machines)
         );
         findings.push(
-            on(Finding::warning("machine-id-duplicate", message), &machines)
+            on(Finding::warning(id::MACHINE_ID_DUPLICATE, message), &machines)
                 .fix("give each clone its own in the hypervisor"),
         );
     }

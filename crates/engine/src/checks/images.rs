@@ -6,7 +6,7 @@ use crate::link::Fleet;
 use crate::site::{Machine, Site};
 use std::collections::BTreeSet;
 use upshift_cluster::Cluster;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::probe::{Probe, Pull, PullFault, PullFaultKind, Wanted};
 
 fn registry(cluster: &Cluster) -> Option<&str> {
@@ -82,7 +82,7 @@ pub fn judge(site: &Site, machine: &Machine, pull: &Pull, faults: Vec<Option<Pul
         let push = "fill the mirror with `upshift bundle push`, or correct oreg_url";
         let unverified = |why: &str| {
             Finding::warning(
-                "image-unverified",
+                id::IMAGE_UNVERIFIED,
                 format!("{image} could not be looked up as containerd will: {why}"),
             )
             .fix("see for yourself that the host can pull from the mirror")
@@ -92,22 +92,22 @@ pub fn judge(site: &Site, machine: &Machine, pull: &Pull, faults: Vec<Option<Pul
             (PullFaultKind::Unverified, _) => unverified(&detail),
             (PullFaultKind::Missing, _) => {
                 let part = if detail.contains("blobs/") { "every layer of " } else { "" };
-                Finding::error("image-missing", format!("the registry {registry} does not have {part}the image {image}")).evidence([detail]).fix(push)
+                Finding::error(id::IMAGE_MISSING, format!("the registry {registry} does not have {part}the image {image}")).evidence([detail]).fix(push)
             }
             (PullFaultKind::WrongPlatform, _) => {
-                Finding::error("image-wrong-platform", format!("{image} is not for {}: {detail}", pull.arch)).fix(push)
+                Finding::error(id::IMAGE_WRONG_PLATFORM, format!("{image} is not for {}: {detail}", pull.arch)).fix(push)
             }
             (PullFaultKind::Denied, _) => {
-                Finding::error("image-denied", format!("the registry {registry} denies access to {image}: the login is missing or wrong, or there is no such repository"))
+                Finding::error(id::IMAGE_DENIED, format!("the registry {registry} denies access to {image}: the login is missing or wrong, or there is no such repository"))
                     .evidence([detail])
                     .fix("check the image's name, and oreg_auth_user and oreg_auth_password")
             }
             (PullFaultKind::Untrusted, _) => {
-                Finding::error("registry-untrusted", format!("the certificate of the registry {registry} is not trusted, so {image} cannot be pulled: {detail}"))
+                Finding::error(id::REGISTRY_UNTRUSTED, format!("the certificate of the registry {registry} is not trusted, so {image} cannot be pulled: {detail}"))
                     .fix(format!("name its CA in upshift_site_ca_files, and check its names and dates; or list exactly {registry} in openshift_docker_insecure_registries"))
             }
             (PullFaultKind::PlainHttp, _) => {
-                Finding::error("registry-plain-http", format!("the registry {registry} speaks plain HTTP, so {image} cannot be pulled"))
+                Finding::error(id::REGISTRY_PLAIN_HTTP, format!("the registry {registry} speaks plain HTTP, so {image} cannot be pulled"))
                     .fix(format!("serve it over TLS, or list exactly {registry} in openshift_docker_insecure_registries"))
             }
             (PullFaultKind::Unreachable, _) => {
@@ -115,10 +115,10 @@ pub fn judge(site: &Site, machine: &Machine, pull: &Pull, faults: Vec<Option<Pul
                     true => "correct the proxy's settings, or add the registry to openshift_no_proxy",
                     false => "see that the registry is up, and check the host's resolver, route and firewall",
                 };
-                Finding::error("registry-unreachable", format!("the registry {registry} cannot be reached, so {image} cannot be pulled: {detail}")).fix(fix)
+                Finding::error(id::REGISTRY_UNREACHABLE, format!("the registry {registry} cannot be reached, so {image} cannot be pulled: {detail}")).fix(fix)
             }
         };
-        let of_one_image = ["image-missing", "image-wrong-platform"].contains(&finding.id.as_str());
+        let of_one_image = finding.is_any_of(&[id::IMAGE_MISSING, id::IMAGE_WRONG_PLATFORM]);
         findings.push(finding.on(&machine.host.name).at(site.cluster.source_of("oreg_url")));
         if !of_one_image {
             break;

@@ -7,7 +7,7 @@ use crate::site::{
     ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, KUBE_PROXY_HEALTH_PORT, KUBE_PROXY_METRICS_PORT,
     KUBELET_HEALTH_PORT, KUBELET_PORT, Machine, Site,
 };
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::services::API_PROXY_PORT;
 use upshift_protocol::{Listener, paths};
 
@@ -68,7 +68,7 @@ fn ports(site: &Site, machine: &Machine) -> Vec<Finding> {
         let fix =
             variable.map_or(stop.to_owned(), |variable| format!("{stop}, or set {variable} to a free port"));
         let evidence = id.map(|id| format!("{}: process {id} listens on {}", host.name, holder.address));
-        findings.push(Finding::error("port-in-use", message).evidence(evidence).fix(fix));
+        findings.push(Finding::error(id::PORT_IN_USE, message).evidence(evidence).fix(fix));
     }
     findings
 }
@@ -116,7 +116,7 @@ fn files(machine: &Machine, directory: &str) -> Option<Finding> {
     let finding = if fatal { Finding::error } else { Finding::warning };
     let message = format!("{directory} holds {names}, which {effect}");
     Some(
-        finding("leftovers-found", message)
+        finding(id::LEFTOVERS_FOUND, message)
             .fix("move what is left from another install out of that directory"),
     )
 }
@@ -126,7 +126,7 @@ fn devices(machine: &Machine) -> Option<Finding> {
     let found: Vec<_> = names.filter(|name| DEVICES.contains(name)).collect();
     (!found.is_empty()).then(|| {
         Finding::error(
-            "leftovers-found",
+            id::LEFTOVERS_FOUND,
             format!("another pod network has left its devices: {}", listed(found)),
         )
         .fix("reboot the host, or remove each with `ip link delete`")
@@ -136,15 +136,15 @@ fn devices(machine: &Machine) -> Option<Finding> {
 fn runtimes(machine: &Machine) -> Option<Finding> {
     let finding = match RUNTIMES.into_iter().chain(["containerd"]).find(|unit| machine.runs(unit))? {
         "docker" => Finding::warning(
-            "runtime-shared",
+            id::RUNTIME_SHARED,
             "Docker is running, and upshift will replace and restart the containerd beneath it",
         ),
         "crio" => Finding::warning(
-            "runtime-shared",
+            id::RUNTIME_SHARED,
             "CRI-O is running, and the cluster will use containerd beside it",
         ),
         _ => Finding::info(
-            "runtime-shared",
+            id::RUNTIME_SHARED,
             "containerd is running, and upshift will replace its program, unit and settings",
         ),
     };

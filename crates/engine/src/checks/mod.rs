@@ -26,7 +26,7 @@ use crate::survey::Live;
 use serde::de::DeserializeOwned;
 use std::thread::{self, ScopedJoinHandle};
 use upshift_cluster::{Cluster, Host};
-use upshift_findings::{Finding, Severity};
+use upshift_findings::{Finding, Severity, id};
 use upshift_protocol::probe::Probe;
 use upshift_protocol::{Questions, Request};
 
@@ -139,10 +139,10 @@ fn answer<'s, T: DeserializeOwned>((machine, call): Started<'s, '_>) -> Answer<'
 
 /// A probe that could not run proves nothing, unless the host itself has gone.
 fn incomplete(machine: &Machine, why: Finding) -> Finding {
-    if why.id == "host-lost" && !(is_worker(machine) && is_settled(machine)) {
+    if why.id == id::HOST_LOST && !(is_worker(machine) && is_settled(machine)) {
         return why;
     }
-    Finding::warning("check-incomplete", format!("a check could not be run: {}", why.message))
+    Finding::warning(id::CHECK_INCOMPLETE, format!("a check could not be run: {}", why.message))
         .on(&machine.host.name)
         .fix("put that right on the host, and run `upshift check` again")
 }

@@ -4,7 +4,7 @@ use super::{ask, listed, unless_settled, waivers};
 use crate::components::{proxy, system};
 use crate::link::Fleet;
 use crate::site::{Machine, Site};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::probe::{PackageFault, Probe};
 
 /// What apt and dnf say when a source does not answer.
@@ -36,7 +36,7 @@ pub fn judge(site: &Site, machine: &Machine, fault: PackageFault) -> Finding {
     let packages = listed(system::missing_packages(site, machine));
     let finding = match fault {
         PackageFault::TooSlow => Finding::warning(
-            "package-unverified",
+            id::PACKAGE_UNVERIFIED,
             format!("the package sources were too slow to show that {packages} can be installed"),
         )
         .fix("install them by hand, or expect a slow start"),
@@ -44,9 +44,9 @@ pub fn judge(site: &Site, machine: &Machine, fault: PackageFault) -> Finding {
             let said =
                 upshift_diagnosis::redact(&format!("{}\n{fetch}", sources.as_deref().unwrap_or_default()));
             let finding = match sources.is_some() || SOURCE_FAULTS.iter().any(|fault| fetch.contains(fault)) {
-                true => Finding::error("repository-unreachable", format!("a package source cannot be read, so {packages} cannot be installed"))
+                true => Finding::error(id::REPOSITORY_UNREACHABLE, format!("a package source cannot be read, so {packages} cannot be installed"))
                     .fix("correct the host's package sources or openshift_http_proxy, or install the packages by hand"),
-                false => Finding::error("package-missing", format!("the package manager cannot install {packages}"))
+                false => Finding::error(id::PACKAGE_MISSING, format!("the package manager cannot install {packages}"))
                     .fix("add a source that offers what is missing, or install it by hand"),
             };
             finding.evidence(said.lines().filter(|line| !line.trim().is_empty()).take(6))

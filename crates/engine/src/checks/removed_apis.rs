@@ -6,12 +6,12 @@ use crate::site::{Machine, Site};
 use crate::survey::Live;
 use crate::upkeep::upgrade;
 use std::collections::BTreeMap;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, Id, id};
 use upshift_protocol::probe::Probe;
 
 /// An API server has a sample for each deprecated resource that it has been asked for since it started.
 const METRIC: &str = "apiserver_requested_deprecated_apis{";
-const ID: &str = "removed-api-in-use";
+const ID: Id = id::REMOVED_API_IN_USE;
 
 pub fn probe(site: &Site, live: &Live, fleet: &Fleet) -> Vec<Finding> {
     let asks = |master: &&Machine| {

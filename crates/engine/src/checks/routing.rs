@@ -5,7 +5,7 @@ use crate::components::node::kubelet;
 use crate::site::{FixedService, Machine, Site, VXLAN_OVERHEAD};
 use ipnet::Ipv4Net;
 use std::net::{IpAddr, Ipv4Addr};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::{Route, paths};
 
 pub fn judge(site: &Site, machine: &Machine) -> Vec<Finding> {
@@ -36,7 +36,7 @@ pub fn addresses(machine: &Machine) -> Vec<Ipv4Addr> {
 fn address(site: &Site, machine: &Machine) -> Option<Finding> {
     let (own, chosen) = (addresses(machine), machine.address);
     if own.is_empty() {
-        let finding = Finding::error("address-not-local", "the host has no IPv4 address but its loopback");
+        let finding = Finding::error(id::ADDRESS_NOT_LOCAL, "the host has no IPv4 address but its loopback");
         return Some(finding.fix("give it one: upshift's clusters use IPv4"));
     }
     let etcd_reason =
@@ -51,7 +51,7 @@ fn address(site: &Site, machine: &Machine) -> Option<Finding> {
                 "give the host that address, or set {variable} to one of its own; one that is translated to it goes in openshift_public_ip"
             );
             return Some(
-                Finding::error("address-not-local", message).at(site.cluster.source_of(variable)).fix(fix),
+                Finding::error(id::ADDRESS_NOT_LOCAL, message).at(site.cluster.source_of(variable)).fix(fix),
             );
         }
     }
@@ -65,7 +65,7 @@ fn address(site: &Site, machine: &Machine) -> Option<Finding> {
     (machine.host.address.is_none() && machine.record.is_none()).then(|| {
         let message =
             format!("the cluster will use {chosen}, because {}, and not {others}", machine.address_reason);
-        Finding::info("address-ambiguous", message)
+        Finding::info(id::ADDRESS_AMBIGUOUS, message)
             .fix("to use another, set openshift_ip before the host joins")
     })
 }
@@ -98,24 +98,24 @@ fn overlap(site: &Site, machine: &Machine, variable: &str, range: Ipv4Net) -> Op
     let ours = format!("{variable} ({range})");
     let finding = if let Some((name, own)) = links.next() {
         Finding::error(
-            "network-range-overlap",
+            id::NETWORK_RANGE_OVERLAP,
             format!("{ours} overlaps {}, the network of {name}", own.trunc()),
         )
     } else if let Some(server) =
         servers.next().filter(|_| machine.host.node.is_some() && !is_settled(machine))
     {
-        Finding::error("network-range-overlap", format!("{ours} holds the host's name server, {server}"))
+        Finding::error(id::NETWORK_RANGE_OVERLAP, format!("{ours} holds the host's name server, {server}"))
     } else if let Some(Route { destination, interface }) =
         routes.clone().find(|route| range.contains(&route.destination))
     {
         Finding::error(
-            "network-range-overlap",
+            id::NETWORK_RANGE_OVERLAP,
             format!("{ours} overlaps the route to {destination} through {interface}"),
         )
     } else {
         let Route { destination, interface } = routes.next().filter(|_| !is_settled(machine))?;
         let message = format!("{ours} will hide part of {destination}, which is routed through {interface}");
-        Finding::warning("network-range-overlap", message)
+        Finding::warning(id::NETWORK_RANGE_OVERLAP, message)
     };
     let fix = format!(
         "set {variable} to a range that your site does not use, or remove that network from the host"
@@ -133,7 +133,7 @@ fn service_route(site: &Site, machine: &Machine) -> Option<Finding> {
         .any(|route| route.destination.contains(&site.service_address(FixedService::Api)));
     (!routed).then(|| {
         let services = site.cluster.network.services;
-        Finding::error("no-default-route", format!("the host has no default route, so it cannot call Services in {services}"))
+        Finding::error(id::NO_DEFAULT_ROUTE, format!("the host has no default route, so it cannot call Services in {services}"))
             .fix(format!("add a default route, or one for {services} on the cluster's interface, and keep it across reboots"))
     })
 }
@@ -146,7 +146,7 @@ fn pod_mtu(site: &Site, machine: &Machine) -> Option<Finding> {
     );
     let fix =
         format!("raise the link's MTU, or set openshift_node_sdn_mtu={}", own.saturating_sub(VXLAN_OVERHEAD));
-    Some(Finding::warning("pod-mtu", message).at(site.cluster.source_of("openshift_node_sdn_mtu")).fix(fix))
+    Some(Finding::warning(id::POD_MTU, message).at(site.cluster.source_of("openshift_node_sdn_mtu")).fix(fix))
 }
 
 fn resolver(machine: &Machine) -> Option<Finding> {
@@ -158,6 +158,6 @@ fn resolver(machine: &Machine) -> Option<Finding> {
             _ => format!("/etc/resolv.conf names a loopback server ({servers}), and no file names those behind it: CoreDNS would forward to itself"),
         };
         let fix = "name the real servers in /etc/resolv.conf, or give the kubelet a file that does with its resolv-conf argument";
-        Finding::error("dns-no-upstream", message).fix(fix)
+        Finding::error(id::DNS_NO_UPSTREAM, message).fix(fix)
     })
 }

@@ -5,7 +5,7 @@ use crate::components::system::{SYSCTL_FILE, wants_firewalld};
 use crate::site::{Machine, Site};
 use std::path::Path;
 use upshift_bundle::Arch;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::{UnitState, paths};
 
 const CONTROLLERS: [&str; 4] = ["cpu", "cpuset", "memory", "pids"];
@@ -20,13 +20,13 @@ pub fn judge(site: &Site, machine: &Machine) -> Vec<Finding> {
     }
     if machine.host.master && machine.facts.system.cpus < 2 {
         let finding =
-            Finding::warning("cpus-few", "the control plane has one processor, and will be slow to answer");
+            Finding::warning(id::CPUS_FEW, "the control plane has one processor, and will be slow to answer");
         findings.push(finding.fix("give each master two or more"));
     }
     for (unit, wanted) in [("haproxy", machine.host.balancer), ("firewalld", wants_firewalld(machine))] {
         if wanted && machine.facts.units.get(unit).is_some_and(|state| state.masked) {
             let finding =
-                Finding::error("unit-masked", format!("{unit}.service is masked, and cannot be started"));
+                Finding::error(id::UNIT_MASKED, format!("{unit}.service is masked, and cannot be started"));
             findings.push(finding.fix(format!("on the host: systemctl unmask {unit}")));
         }
     }
@@ -40,7 +40,7 @@ fn failing_services(machine: &Machine) -> impl Iterator<Item = Finding> {
     let fails =
         |state: &UnitState| state.enabled && (state.active == "failed" || state.sub == "auto-restart");
     states.filter(move |(_, state)| is_settled(machine) && fails(state)).map(|(unit, state)| {
-        Finding::warning("service-failing", format!("{unit}.service keeps failing ({})", state.result))
+        Finding::warning(id::SERVICE_FAILING, format!("{unit}.service keeps failing ({})", state.result))
             .fix("`upshift diagnose` names the cause, and `upshift apply` repairs what it can")
     })
 }
@@ -51,7 +51,7 @@ fn distribution(machine: &Machine) -> Option<Finding> {
     let name = system.os.get("PRETTY_NAME").map_or("this system", String::as_str);
     let fix = "use Debian 12, Ubuntu 22.04, or the RHEL 9 family, or a later release";
     if !system.systemd {
-        return Some(Finding::error("systemd-missing", format!("{name} is not running systemd")).fix(fix));
+        return Some(Finding::error(id::SYSTEMD_MISSING, format!("{name} is not running systemd")).fix(fix));
     }
     let oldest = match field("ID") {
         "debian" => 12,
@@ -61,7 +61,7 @@ fn distribution(machine: &Machine) -> Option<Finding> {
     };
     let expected = numbers(field("VERSION_ID")).first().is_some_and(|major| *major >= oldest);
     (!expected && !is_settled(machine))
-        .then(|| Finding::warning("os-untested", format!("upshift was not written for {name}")).fix(fix))
+        .then(|| Finding::warning(id::OS_UNTESTED, format!("upshift was not written for {name}")).fix(fix))
 }
 
 fn bundle(site: &Site, machine: &Machine) -> Option<Finding> {
@@ -71,13 +71,13 @@ fn bundle(site: &Site, machine: &Machine) -> Option<Finding> {
     if Arch::from_uname(&system.arch) != Some(release.arch) {
         let message = format!("the bundle is for {}, and the host is {}", release.arch, system.arch);
         let fix = format!("name a bundle made with `upshift bundle create --arch {}`", system.arch);
-        return Some(Finding::error("bundle-architecture", message).fix(fix));
+        return Some(Finding::error(id::BUNDLE_ARCHITECTURE, message).fix(fix));
     }
     let needed = release.needs_glibc.as_ref()?;
     system.glibc.as_ref().is_none_or(|held| numbers(held) < numbers(needed)).then(|| {
         let held = system.glibc.as_deref().unwrap_or("none");
         Finding::error(
-            "glibc-old",
+            id::GLIBC_OLD,
             format!("the bundle's programs need glibc {needed}, and the host has {held}"),
         )
         .fix("name a bundle made with `upshift bundle create --source upstream`, or use a later distribution")
@@ -97,12 +97,12 @@ fn memory(machine: &Machine) -> Option<Finding> {
     let finding = match host.checks.min_memory_bytes.map(|bytes| bytes / MIB) {
         // openshift-ansible allowed this much for the kernel's share.
         Some(asked) if held + 1024 < asked => Finding::error(
-            "memory-low",
+            id::MEMORY_LOW,
             format!("{has}, and openshift_check_min_host_memory_gb asks for {asked}"),
         ),
-        None if held < least => Finding::error("memory-low", format!("{has}, and {role} needs {least}")),
+        None if held < least => Finding::error(id::MEMORY_LOW, format!("{has}, and {role} needs {least}")),
         None if held < advised => {
-            Finding::warning("memory-low", format!("{has}, and {role} should have {advised}"))
+            Finding::warning(id::MEMORY_LOW, format!("{has}, and {role} should have {advised}"))
         }
         _ => return None,
     };
@@ -116,7 +116,7 @@ fn kernel(site: &Site, machine: &Machine) -> Vec<Finding> {
         let message =
             format!("the kernel is {}, and kube-proxy's nftables mode needs {needed}", system.kernel);
         findings.push(
-            Finding::error("kernel-old", message).fix("boot a later kernel, or use a later distribution"),
+            Finding::error(id::KERNEL_OLD, message).fix("boot a later kernel, or use a later distribution"),
         );
     }
     // A lab host has neither modules nor controllers of its own.
@@ -130,15 +130,17 @@ fn kernel(site: &Site, machine: &Machine) -> Vec<Finding> {
             listed(&system.missing_modules)
         );
         let fix = "reboot if the kernel was updated; else install its extra modules, or remove the `install` line for each in /etc/modprobe.d";
-        findings.push(Finding::error("kernel-module-missing", message).fix(fix));
+        findings.push(Finding::error(id::KERNEL_MODULE_MISSING, message).fix(fix));
     }
     let Some(held) = &system.cgroup_controllers else {
         let finding = match minor.needs.cgroup_v2 {
             true => Finding::error(
-                "cgroups-v1",
+                id::CGROUPS_V1,
                 format!("the host uses cgroup v1, with which the kubelet of {} will not start", minor.name()),
             ),
-            false => Finding::warning("cgroups-v1", "the host uses cgroup v1, which Kubernetes is giving up"),
+            false => {
+                Finding::warning(id::CGROUPS_V1, "the host uses cgroup v1, which Kubernetes is giving up")
+            }
         };
         findings.push(finding.fix("boot with systemd.unified_cgroup_hierarchy=1"));
         return findings;
@@ -149,7 +151,7 @@ fn kernel(site: &Site, machine: &Machine) -> Vec<Finding> {
         let message =
             format!("the kubelet will not start without these cgroup controllers: {}", listed(missing));
         let fix = "take cgroup_disable= off the kernel's command line, or add cgroup_enable=memory; if the host is a container, delegate them to it";
-        findings.push(Finding::error("cgroups-unusable", message).fix(fix));
+        findings.push(Finding::error(id::CGROUPS_UNUSABLE, message).fix(fix));
     }
     findings
 }
@@ -163,7 +165,7 @@ fn at_boot(machine: &Machine) -> Vec<Finding> {
                 setting.file, setting.value
             );
             let fix = format!("remove that line, or rename the file to sort before {SYSCTL_FILE}");
-            findings.push(Finding::warning("sysctl-overridden", message).fix(fix));
+            findings.push(Finding::warning(id::SYSCTL_OVERRIDDEN, message).fix(fix));
         }
     }
     if !system.swaps.is_empty() && !machine.host.light && !is_settled(machine) {
@@ -172,7 +174,8 @@ fn at_boot(machine: &Machine) -> Vec<Finding> {
             listed(&system.swaps)
         );
         findings.push(
-            Finding::info("swap-enabled", message).fix("nothing needs doing; it can also go from /etc/fstab"),
+            Finding::info(id::SWAP_ENABLED, message)
+                .fix("nothing needs doing; it can also go from /etc/fstab"),
         );
     }
     findings

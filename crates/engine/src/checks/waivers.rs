@@ -1,62 +1,62 @@
-//! `openshift_disable_check`: every check's id, and the names that openshift-ansible had for some.
+//! `openshift_disable_check`, which can name any row of the table of checks.
 
 use crate::site::Site;
 use upshift_cluster::Host;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, Id, Row, id, table};
 
-/// Each old name, with the checks that it waives.
-pub const OLD_NAMES: [(&str, &str); 6] = [
-    ("memory_availability", "memory-low"),
-    ("disk_availability", "disk-full disk-low disk-pressure etcd-disk-full"),
-    ("docker_storage", "disk-pressure storage-driver-unusable"),
-    ("etcd_volume", "etcd-disk-full"),
-    ("docker_image_availability", IMAGES),
-    ("package_availability", PACKAGES),
+pub const IMAGES: &[Id] = &[
+    id::IMAGE_MISSING,
+    id::IMAGE_WRONG_PLATFORM,
+    id::IMAGE_DENIED,
+    id::IMAGE_UNVERIFIED,
+    id::REGISTRY_UNTRUSTED,
+    id::REGISTRY_PLAIN_HTTP,
+    id::REGISTRY_UNREACHABLE,
 ];
-
-pub const IMAGES: &str = "image-missing image-wrong-platform image-denied image-unverified \
-    registry-untrusted registry-plain-http registry-unreachable";
-pub const PACKAGES: &str = "package-missing repository-unreachable package-unverified";
-pub const PATHS: &str =
-    "address-unreachable connection-blocked connection-intercepted address-translated path-mtu";
-pub const CLOUD: &str = "cloud-credentials-missing cloud-endpoint-unresolved cloud-tag-missing \
-    cloud-unreachable cloud-login-refused cloud-refused";
-
-const OTHERS: &str = "systemd-missing os-untested kernel-old kernel-module-missing cgroups-unusable cgroups-v1 \
-    bundle-architecture glibc-old cpus-few swap-enabled sysctl-overridden unit-masked \
-    filesystem-read-only mount-noexec disk-volatile etcd-disk-slow port-in-use leftovers-found runtime-shared \
-    node-name-invalid node-name-duplicate address-duplicate mac-duplicate machine-id-duplicate clock-skew \
-    address-not-local address-ambiguous network-range-overlap no-default-route pod-mtu dns-no-upstream \
-    name-unresolved api-name-misdirected api-name-taken balancer-unverified balancer-absent \
-    fapolicyd-denies selinux-policy-unfit apparmor-stacking fips-unvalidated service-failing removed-api-in-use \
-    check-incomplete waiver-unknown";
+pub const PACKAGES: &[Id] = &[id::PACKAGE_MISSING, id::REPOSITORY_UNREACHABLE, id::PACKAGE_UNVERIFIED];
+pub const PATHS: &[Id] = &[
+    id::ADDRESS_UNREACHABLE,
+    id::CONNECTION_BLOCKED,
+    id::CONNECTION_INTERCEPTED,
+    id::ADDRESS_TRANSLATED,
+    id::PATH_MTU,
+];
+pub const CLOUD: &[Id] = &[
+    id::CLOUD_CREDENTIALS_MISSING,
+    id::CLOUD_ENDPOINT_UNRESOLVED,
+    id::CLOUD_TAG_MISSING,
+    id::CLOUD_UNREACHABLE,
+    id::CLOUD_LOGIN_REFUSED,
+    id::CLOUD_REFUSED,
+];
 
 /// Old checks of what upshift does not install.
 const WITHOUT_SUCCESSOR: &str = "package_version package_update docker_storage_driver etcd_traffic \
     etcd_imagedata_size sdn diagnostics curator elasticsearch fluentd fluentd_config kibana logging_index_time \
     ovs_version";
 
-pub fn ids() -> impl Iterator<Item = &'static str> {
-    OLD_NAMES.into_iter().map(|(_, ids)| ids).chain([PATHS, CLOUD, OTHERS]).flat_map(str::split_whitespace)
+/// The names that waive a check: its id, and those in the table's last column, which openshift-ansible had.
+fn names_of(check: &Row) -> impl Iterator<Item = &'static str> {
+    let old = check.cells.last().into_iter().flat_map(|cell| cell.split(", "));
+    check.ids.iter().map(|id| id.as_str()).chain(old.map(|name| name.trim_matches('`')))
 }
 
-pub fn waives(host: &Host, id: &str) -> bool {
-    let covers =
-        |name: &str| OLD_NAMES.iter().any(|(old, ids)| *old == name && ids.split(' ').any(|own| own == id));
-    host.checks.disabled.iter().any(|name| name == "*" || name == id || covers(name))
+pub fn waives(host: &Host, id: Id) -> bool {
+    let names = || table::CHECKS.rows.iter().filter(|check| check.ids.contains(&id)).flat_map(names_of);
+    host.checks.disabled.iter().any(|name| name == "*" || names().any(|own| own == name))
 }
 
 /// Whether a probe is worth running, for the findings that it could lead to.
-pub fn wants_any(host: &Host, ids: &str) -> bool {
-    ids.split_whitespace().any(|id| !waives(host, id))
+pub fn wants_any(host: &Host, ids: &[Id]) -> bool {
+    ids.iter().any(|id| !waives(host, *id))
 }
 
 /// A finding about several hosts is one fault between them, which any of them can waive.
 pub fn apply(site: &Site, findings: Vec<Finding>) -> Vec<Finding> {
     let hosts = || site.machines.iter().map(|machine| machine.host);
     let judge = |mut finding: Finding| {
-        if ids().any(|id| id == finding.id) {
-            if hosts().any(|host| waives(host, &finding.id) && finding.hosts.contains(&host.name)) {
+        if let Some(check) = table::CHECKS.ids().find(|id| finding.id == *id) {
+            if hosts().any(|host| waives(host, check) && finding.hosts.contains(&host.name)) {
                 return None;
             }
             if finding.is_error() {
@@ -70,10 +70,10 @@ pub fn apply(site: &Site, findings: Vec<Finding>) -> Vec<Finding> {
 }
 
 fn unknown(site: &Site, host: &Host) -> Vec<Finding> {
-    let known = || ids().chain(OLD_NAMES.map(|(name, _)| name)).chain(WITHOUT_SUCCESSOR.split_whitespace());
+    let known = || table::CHECKS.rows.iter().flat_map(names_of).chain(WITHOUT_SUCCESSOR.split_whitespace());
     let notice = |name| {
         Finding::info(
-            "waiver-unknown",
+            id::WAIVER_UNKNOWN,
             format!("openshift_disable_check names {name}, which is no check that can be waived"),
         )
         .on(&host.name)

@@ -7,7 +7,7 @@ use super::addons::{self, Object};
 use crate::plan::{Need, Phase, Planner, Task, Wait};
 use crate::site::{Machine, Site, VXLAN_OVERHEAD};
 use serde_json::json;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::paths::{AGENT, NAMESPACE};
 use upshift_protocol::services::PROOF_PORT;
 use upshift_protocol::{Change, Condition, contains};
@@ -86,7 +86,7 @@ pub fn plan(planner: &mut Planner) {
         false => "",
     };
     let verdict =
-        Finding::error("proof-failed", message).on_all([&client.host.name, &server.host.name]).fix(format!(
+        Finding::error(id::PROOF_FAILED, message).on_all([&client.host.name, &server.host.name]).fix(format!(
             "see that UDP {} passes between all nodes, in packets of {} bytes; `upshift check` tests both{offload}",
             site.cluster.network.vxlan_port,
             site.pod_mtu + VXLAN_OVERHEAD

@@ -4,7 +4,7 @@ use super::node::kubelet;
 use crate::pki::KeyStage;
 use crate::plan::{Desired, Need, Phase, Planner, Task, Wait};
 use crate::site::Machine;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::{Change, Condition, paths};
 
 pub const SECRETS: &str = "secrets remade";
@@ -36,7 +36,7 @@ pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
         once(planner, machine, &new_id, TOKENS, "See that pods have new tokens", |step| {
             step.needs([Need::Here(RESTART)]);
             step.doubt("they may still have old ones");
-            let verdict = Finding::error("rotation-unsettled", "a pod on this node is given no new token")
+            let verdict = Finding::error(id::ROTATION_UNSETTLED, "a pod on this node is given no new token")
                 .fix("`kubectl describe` of that pod says why; delete it, and run the same command again");
             let fresh = Condition::succeeds([paths::AGENT, "no-token-from", &old_id]);
             step.until([fresh], Wait::new("pods' new tokens").or_after(300, verdict));

@@ -7,7 +7,7 @@ use crate::plan::{Need, Phase, Plan, Planner, Task, Wait};
 use crate::site::Site;
 use crate::survey::Live;
 use upshift_cluster::Host;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// API servers only ever add to the CAs in it, and one makes it again as soon as it is gone.
 pub const EXTENSION_TRUST: &str =
@@ -56,7 +56,7 @@ pub fn next_plan(
         false => {
             let left = current.steps.iter().map(|step| format!("{}: {}", step.host, step.reasons.join("; ")));
             return Err(Finding::error(
-                "rotation-unsettled",
+                id::ROTATION_UNSETTLED,
                 "the hosts keep changing, so the rotation cannot go on to its next stage",
             )
             .evidence(left)
@@ -95,7 +95,7 @@ pub fn refusals(site: &Site, live: &Live, limited: bool) -> Vec<Finding> {
     let issues = site.intent.needs_bundle() && site.intent.backup().is_none();
     if expired && issues && !site.intent.rotates(Rotated::Cas) {
         let message = "one of the cluster's CAs has expired, so nothing that it signs would be accepted";
-        return vec![Finding::error("ca-expired", message).fix("run `upshift certs rotate-ca` first")];
+        return vec![Finding::error(id::CA_EXPIRED, message).fix("run `upshift certs rotate-ca` first")];
     } else if !rotates {
         return Vec::new();
     }
@@ -108,7 +108,7 @@ pub fn refusals(site: &Site, live: &Live, limited: bool) -> Vec<Finding> {
         unseen.chain(unlisted.filter(|_| site.machines.len() == site.cluster.hosts.len())).collect();
     if limited || !missing.is_empty() {
         return vec![
-            Finding::error("rotation-needs-all-hosts", "a host that is left out of a rotation would be cut off from the cluster")
+            Finding::error(id::ROTATION_NEEDS_ALL_HOSTS, "a host that is left out of a rotation would be cut off from the cluster")
                 .on_all(missing)
                 .fix("give no --limit, finish any upgrade, and bring back or remove each host that is out of reach or out of the inventory"),
         ];
@@ -116,13 +116,13 @@ pub fn refusals(site: &Site, live: &Live, limited: bool) -> Vec<Finding> {
     if site.intent.rotates(Rotated::Keys) {
         let message = "a replacement of the keys has four stages, which restart the API servers and the kubelets one host at a time. Users must then log in again, the registry's own login has a new password, and tokens that were copied out of the cluster no longer work";
         return vec![
-            Finding::info("rotation-stages", message)
+            Finding::info(id::ROTATION_STAGES, message)
                 .fix("--keep-old stops after the second, so that new tokens can be handed out first"),
         ];
     }
     let message = "a rotation has three stages, each planned when the one before is done, and each restarting the control plane and the kubelets one host at a time. After the third, kubeconfigs from the old CA no longer work";
     vec![
-        Finding::info("rotation-stages", message)
+        Finding::info(id::ROTATION_STAGES, message)
             .fix("--keep-old stops after the second, so that new kubeconfigs can be handed out first"),
     ]
 }

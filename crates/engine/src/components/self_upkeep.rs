@@ -6,7 +6,7 @@ use super::{api_proxy, applications, control_plane, etcd};
 use crate::plan::{Desired, Need, Phase, Planner, Task, Wait};
 use crate::site::{Machine, Site};
 use serde_json::json;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::certificates::{Grants, Reader, UPKEEP_SETTINGS, UpkeepSettings};
 use upshift_protocol::services::SETTINGS_VERSION;
 use upshift_protocol::{Condition, paths};
@@ -125,5 +125,5 @@ pub fn trouble(machine: &Machine) -> Option<Finding> {
         return None;
     };
     let fix = "`journalctl -u upshift-upkeep` on the host says why, and `upshift apply` starts the timer";
-    Some(Finding::warning("upkeep-failing", problem).on(&host.name).fix(fix))
+    Some(Finding::warning(id::UPKEEP_FAILING, problem).on(&host.name).fix(fix))
 }

@@ -7,7 +7,7 @@ use crate::site::{Machine, Site};
 use ipnet::Ipv4Net;
 use std::net::Ipv4Addr;
 use upshift_cluster::ROUTER_PORTS;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::{Condition, Identity, Interface, Service, paths};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -103,7 +103,7 @@ pub fn plan(planner: &mut Planner, purpose: Purpose) {
         system::relabel(&mut step, &["/etc/keepalived"]);
         step.service(part, unit(part, &file));
         let verdict = Finding::error(
-            "vip-unreachable",
+            id::VIP_UNREACHABLE,
             format!("nothing answers at {shared}, which keepalived was to take"),
         )
         .at(site.cluster.source_of(purpose.variable()))
@@ -197,7 +197,7 @@ pub fn refusals(site: &Site) -> Vec<Finding> {
                     continue;
                 };
             findings.push(
-                Finding::error("vip-unusable", problem)
+                Finding::error(id::VIP_UNUSABLE, problem)
                     .on(&machine.host.name)
                     .at(site.cluster.source_of(purpose.variable()))
                     .fix(format!(

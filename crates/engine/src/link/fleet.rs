@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 use upshift_cluster::{Cluster, Host};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::{Condition, Evidence, Request, paths};
 
 /// How many logins may be under way at once in each try. By default sshd, and so a bastion, sheds those past ten.
@@ -79,7 +79,7 @@ impl Fleet {
             Ok(None) => None,
             Ok(Some(other)) => Some(
                 Finding::error(
-                    "cluster-locked",
+                    id::CLUSTER_LOCKED,
                     format!("another run is at work on these hosts: {other:.200}"),
                 )
                 .on(host)
@@ -142,7 +142,7 @@ fn reach(cluster: &Cluster, host: &Host, agent: &AgentProgram) -> Result<Link, F
     let meant_for_lab = cluster.lab || std::env::var_os("UPSHIFT_LAB").is_some();
     if host.connection.local && meant_for_lab && !std::path::Path::new(paths::LAB_MARKER).exists() {
         let message = "ansible_connection=local would work on this machine itself, which is no lab host";
-        return Err(Finding::error("lab-escape", message)
+        return Err(Finding::error(id::LAB_ESCAPE, message)
             .on(&host.name)
             .fix("use the lab's own inventory, unchanged"));
     }

@@ -19,7 +19,7 @@ use std::sync::mpsc::{Receiver, Sender, SyncSender, channel};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::{
     FromAgent, HEARTBEAT, HttpCall, HttpReply, Request, SILENCE_LIMIT, ToAgent, Upload, frame,
 };
@@ -149,7 +149,7 @@ impl Link {
         let answer = pending.wait();
         match (filled, ended) {
             (Err(error), Ok(())) => {
-                Err(Finding::error("bundle-unreadable", format!("the bundle could not be read: {error}"))
+                Err(Finding::error(id::BUNDLE_UNREADABLE, format!("the bundle could not be read: {error}"))
                     .fix("run `upshift bundle verify` on it, and make it again if it is damaged"))
             }
             _ => answer,
@@ -161,7 +161,7 @@ impl Link {
     }
 
     fn lost(&self, reason: &str) -> Finding {
-        Finding::error("host-lost", format!("the host stopped answering: {reason}"))
+        Finding::error(id::HOST_LOST, format!("the host stopped answering: {reason}"))
             .on(&self.host)
             .fix("see that the host is up and reachable, then run the same command again")
     }
@@ -180,7 +180,7 @@ impl Pending<'_> {
         });
         parsed.map_err(|message| {
             let message: String = upshift_diagnosis::redact(&message).chars().take(2000).collect();
-            let finding = Finding::error("host-action-failed", message).on(&link.host);
+            let finding = Finding::error(id::HOST_ACTION_FAILED, message).on(&link.host);
             finding.fix("put that right on the host, then run the same command again")
         })
     }

@@ -3,7 +3,7 @@
 use crate::site::{KUBELET_CERTIFICATE, Machine, Site};
 use serde::Serialize;
 use time::format_description::well_known::Rfc3339;
-use upshift_findings::{Finding, Severity};
+use upshift_findings::{Finding, Severity, id};
 use upshift_pki::read;
 use upshift_protocol::paths;
 
@@ -59,7 +59,7 @@ impl Census {
                     Some(found) => certificates.extend(found),
                     None => findings.push(
                         Finding::error(
-                            "certificate-unreadable",
+                            id::CERTIFICATE_UNREADABLE,
                             format!("{path} holds no certificate that can be read"),
                         )
                         .on(&machine.host.name)
@@ -137,9 +137,9 @@ impl Certificate {
         let (severity, id, when) = match self.state {
             State::Ok => return None,
             State::Expiring => {
-                (Severity::Warning, "certificate-expiring", format!("expires in {} days", self.days_left))
+                (Severity::Warning, id::CERTIFICATE_EXPIRING, format!("expires in {} days", self.days_left))
             }
-            State::Expired => (Severity::Error, "certificate-expired", "has expired".to_owned()),
+            State::Expired => (Severity::Error, id::CERTIFICATE_EXPIRED, "has expired".to_owned()),
         };
         let fix = match self.kind {
             Kind::Ca => "`upshift certs rotate-ca` replaces the cluster's CAs",

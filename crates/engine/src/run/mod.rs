@@ -21,7 +21,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 use upshift_bundle::Bundle;
 use upshift_cluster::Cluster;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// A step sends its programs side by side, so that they do not cost a round trip each.
 const PROGRAMS_AT_ONCE: usize = 4;
@@ -151,7 +151,7 @@ pub fn run(
         outcome.findings.extend(unnamed);
     }
     if interrupted.load(Ordering::Relaxed) && outcome.steps.contains(&StepResult::Skipped) {
-        let finding = Finding::error("interrupted", "the run was interrupted, and stopped between changes");
+        let finding = Finding::error(id::INTERRUPTED, "the run was interrupted, and stopped between changes");
         outcome.findings.push(finding.fix("run the same command again to carry on"));
     }
     outcome

@@ -3,7 +3,7 @@
 use super::{Event, Runner, Stop};
 use std::thread;
 use std::time::{Duration, Instant};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::{Change, Condition, Request};
 
 /// `/run` is empty after a boot, so this tells a host that is back from one that has yet to go down.
@@ -25,7 +25,7 @@ impl Runner<'_> {
         // The host may go down before it answers.
         let asked = link.call::<()>(Request::Change(vec![Change::run(["systemctl", "reboot"])]));
         if let Some(refusal) =
-            asked.err().filter(|failure| failure.id != "host-lost" && !failure.message.contains("(signal"))
+            asked.err().filter(|failure| failure.id != id::HOST_LOST && !failure.message.contains("(signal"))
         {
             return Err(refusal.into());
         }
@@ -38,7 +38,7 @@ impl Runner<'_> {
                     "the host has not come back {} minutes after its reboot",
                     PATIENCE.as_secs() / 60
                 );
-                return Err(Finding::error("host-lost", message)
+                return Err(Finding::error(id::HOST_LOST, message)
                     .on(name)
                     .evidence([reason])
                     .fix("look at its console")

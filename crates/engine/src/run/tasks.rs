@@ -7,7 +7,7 @@ use crate::plan::{Goal, Next, Task};
 use std::thread;
 use std::time::Duration;
 use time::OffsetDateTime;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::{HttpCall, HttpReply, Method, Request};
 
 /// How long the agent watches a condition before the logs get their turn.
@@ -99,7 +99,7 @@ fn worth_repeating(link: &Link, call: &HttpCall, reply: &HttpReply) -> Result<St
     let object = call.path.split('?').next().unwrap_or_default();
     let message =
         format!("the API server rejects {object}: {}", upshift_diagnosis::redact(&reply.complaint()));
-    Err(Finding::error("object-rejected", message)
+    Err(Finding::error(id::OBJECT_REJECTED, message)
         .on(&link.host)
         .fix("if it was changed by hand, delete it and run again"))
 }

@@ -3,7 +3,7 @@
 use super::{Event, Runner};
 use crate::plan::Undo;
 use std::time::{Duration, Instant};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::Request;
 
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -13,12 +13,12 @@ impl Runner<'_> {
         let step = &self.plan.steps[position];
         let finding = match self.revert(position, undo).unwrap_or_else(|failure| Some(failure.message)) {
             None => Finding::warning(
-                "rolled-back",
+                id::ROLLED_BACK,
                 format!("{} was put back as it was, and works again", step.part),
             )
             .fix("correct the inventory; the hosts whose turn had not come were not changed"),
             Some(reason) => {
-                Finding::error("rollback-failed", format!("{} could not be put back as it was", step.part))
+                Finding::error(id::ROLLBACK_FAILED, format!("{} could not be put back as it was", step.part))
                     .evidence([upshift_diagnosis::redact(&reason)])
                     .fix("correct the inventory and run again, which repairs this host first")
             }

@@ -5,7 +5,7 @@ use crate::link::Link;
 use crate::plan::Wait;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::Evidence;
 
 /// Reading logs takes CPU from what is awaited, so a healthy start is mostly over before it begins.
@@ -105,11 +105,11 @@ impl Runner<'_> {
     fn give_up(&self, host: &str, wait: &Wait, watched: &[&str], reason: &str) -> Vec<Finding> {
         let own = wait.verdict.as_deref().cloned().unwrap_or_else(|| {
             let message = format!("nothing moved for {} s while waiting for {}", wait.patience.as_secs(), wait.what);
-            Finding::error("wait-stalled", message).fix("`upshift diagnose` reads all hosts' logs; once the cause is put right, run the same command again")
+            Finding::error(id::WAIT_STALLED, message).fix("`upshift diagnose` reads all hosts' logs; once the cause is put right, run the same command again")
         });
         let own = if own.hosts.is_empty() { own.on(host) } else { own }.evidence([reason]);
         let (unknown, known): (Vec<_>, Vec<_>) =
-            self.causes(watched).into_iter().partition(|cause| cause.id == "cause-unknown");
+            self.causes(watched).into_iter().partition(|cause| cause.id == id::CAUSE_UNKNOWN);
         if wait.verdict.is_some() {
             [vec![own], known].concat()
         } else {

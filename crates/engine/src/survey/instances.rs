@@ -5,7 +5,7 @@ use crate::link::{Fleet, in_parallel};
 use std::collections::BTreeMap;
 use upshift_cloud::{Reply, provider};
 use upshift_cluster::Cluster;
-use upshift_findings::{Finding, Secret};
+use upshift_findings::{Finding, Secret, id};
 use upshift_protocol::probe::{Fetch, Probe, Unanswered};
 use upshift_protocol::{HttpReply, Request};
 
@@ -34,13 +34,14 @@ pub fn fetch(
     let server = request.url.split('/').nth(2).unwrap_or_default();
     match fleet.link(host).call::<Result<HttpReply, Unanswered>>(Request::Probe(probe))? {
         Ok(reply) => Ok(Reply::new(reply.status, reply.body)),
-        Err(Unanswered { unresolved: true, .. }) => {
-            Err(Finding::error("cloud-endpoint-unresolved", format!("the name of {server} does not resolve"))
-                .fix("correct the host's resolver, or name the endpoint in upshift_cloud_ec2_url"))
-        }
+        Err(Unanswered { unresolved: true, .. }) => Err(Finding::error(
+            id::CLOUD_ENDPOINT_UNRESOLVED,
+            format!("the name of {server} does not resolve"),
+        )
+        .fix("correct the host's resolver, or name the endpoint in upshift_cloud_ec2_url")),
         Err(Unanswered { cause, .. }) => {
             let message = format!("no answer from {server}: {}", upshift_diagnosis::redact(&cause));
-            Err(Finding::error("cloud-unreachable", message).fix("check the host's routes, CAs and proxy"))
+            Err(Finding::error(id::CLOUD_UNREACHABLE, message).fix("check the host's routes, CAs and proxy"))
         }
     }
 }

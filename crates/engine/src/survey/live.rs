@@ -6,7 +6,7 @@ use crate::site::{ETCD_DATA, ETCD_PEER_PORT, Machine, Site};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, Id, id};
 use upshift_protocol::etcd::{Alarm, Member, Status};
 use upshift_protocol::services::NodeRecord;
 use upshift_protocol::{Condition, Evidence, HttpCall, HttpReply, Request, contains, paths};
@@ -15,8 +15,8 @@ use upshift_protocol::{Condition, Evidence, HttpCall, HttpReply, Request, contai
 const MOST_PAGES: usize = 100;
 const ELECTION_LIMIT: Duration = Duration::from_secs(30);
 /// The causes that keep a member down for as long as it has the data that it has.
-const UNFIT_DATA: [&str; 4] =
-    ["etcd-data-lost", "etcd-member-removed", "etcd-data-corrupt", "etcd-cluster-mismatch"];
+const UNFIT_DATA: [Id; 4] =
+    [id::ETCD_DATA_LOST, id::ETCD_MEMBER_REMOVED, id::ETCD_DATA_CORRUPT, id::ETCD_CLUSTER_MISMATCH];
 
 #[derive(Debug, Clone, Default)]
 pub struct Live {
@@ -84,7 +84,7 @@ impl Live {
         let running = site.etcd_hosts().filter(|machine| machine.listens_on(ETCD_PEER_PORT)).count();
         let wants_quorum = |live: &Self| {
             let is_for_it =
-                |refusal: &Finding| ["etcd-quorum-lost", "cluster-unhealthy"].contains(&refusal.id.as_str());
+                |refusal: &Finding| refusal.is_any_of(&[id::ETCD_QUORUM_LOST, id::CLUSTER_UNHEALTHY]);
             live.members.is_none() && crate::refusals(site, live, None).iter().any(is_for_it)
         };
         let began = Instant::now();
@@ -142,7 +142,7 @@ impl Live {
             logs.containers.retain(|log| log.container == "etcd" && log.namespace == "kube-system");
             logs.static_pods.retain(|pod| pod == "etcd");
             let causes = upshift_diagnosis::diagnose(&[(host, &logs)]);
-            if causes.iter().any(|cause| UNFIT_DATA.contains(&cause.id.as_str())) {
+            if causes.iter().any(|cause| cause.is_any_of(&UNFIT_DATA)) {
                 self.unfit_data.insert(host.clone());
             }
         }

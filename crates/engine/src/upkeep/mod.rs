@@ -12,7 +12,7 @@ use crate::site::{ETCD_PEER_PORT, Machine, Site};
 use crate::survey::Live;
 use serde_json::Value;
 use std::collections::BTreeSet;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// Whether a run may change this host. One that is behind is changed only by an upgrade that is meant for it.
 pub fn is_selected(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>, machine: &Machine) -> bool {
@@ -112,7 +112,7 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
         );
         let finding = if upgrade::is_beginning(site) { Finding::error } else { Finding::warning };
         findings.push(
-            finding("drain-would-block", message)
+            finding(id::DRAIN_WOULD_BLOCK, message)
                 .fix("add replicas, or loosen the budgets for the time being"),
         );
     }
@@ -120,6 +120,6 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
 }
 
 fn api_down(what: &str) -> Finding {
-    Finding::error("cluster-unhealthy", format!("{what} needs an API server and an etcd quorum, and the cluster lacks one"))
+    Finding::error(id::CLUSTER_UNHEALTHY, format!("{what} needs an API server and an etcd quorum, and the cluster lacks one"))
         .fix("`upshift diagnose` names the cause and `upshift apply` repairs; with most etcd members gone, use `upshift etcd restore`")
 }

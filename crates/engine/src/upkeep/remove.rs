@@ -7,7 +7,7 @@ use crate::plan::{Goal, Phase, Planner, Task, Wait};
 use crate::site::{ETCD_PEER_PORT, Machine, Site};
 use crate::survey::{Live, Member};
 use std::collections::BTreeSet;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::certificates::Grants;
 use upshift_protocol::etcd::member_at;
 
@@ -161,7 +161,7 @@ fn forget(planner: &mut Planner, leaver: &Leaver) {
 pub fn refusals(site: &Site, live: &Live, names: &BTreeSet<String>) -> Vec<Finding> {
     if site.masters().next().is_none() || site.etcd_hosts().next().is_none() {
         let finding =
-            Finding::error("removal-unsafe", "the cluster would be left with no master or no etcd member");
+            Finding::error(id::REMOVAL_UNSAFE, "the cluster would be left with no master or no etcd member");
         return vec![
             finding.on_all(names).fix("add another with `upshift apply` first, or use `upshift uninstall`"),
         ];
@@ -178,7 +178,8 @@ pub fn refusals(site: &Site, live: &Live, names: &BTreeSet<String>) -> Vec<Findi
     if well <= voters / 2 {
         let message = format!("of the {voters} etcd voters that would stay, only {well} are healthy");
         findings.push(
-            Finding::error("etcd-quorum-at-risk", message).fix("repair them, or remove the dead ones first"),
+            Finding::error(id::ETCD_QUORUM_AT_RISK, message)
+                .fix("repair them, or remove the dead ones first"),
         );
     }
     findings
@@ -207,22 +208,22 @@ fn of_leaver(site: &Site, live: &Live, leaver: &Leaver) -> Option<Finding> {
         });
     let finding = if let Some(owner) = namesake.map(|machine| machine.host.name.clone()).or(node_owner) {
         Finding::error(
-            "host-unknown",
+            id::HOST_UNKNOWN,
             format!("{name} is the cluster's name for the inventory's host {owner}"),
         )
         .fix(format!("if that is the host to remove, name it as {owner}"))
     } else if listed.is_none() && leaver.node.is_none() && leaver.member.is_none() {
         Finding::error(
-            "host-unknown",
+            id::HOST_UNKNOWN,
             format!("neither the inventory nor the cluster has a host named {name}"),
         )
         .fix("`upshift status` lists the hosts and etcd's members")
     } else if is_endpoint {
-        Finding::error("removal-unsafe", format!("the API is reached at {endpoint}, which is this host"))
+        Finding::error(id::REMOVAL_UNSAFE, format!("the API is reached at {endpoint}, which is this host"))
             .at(site.cluster.source_of("openshift_master_cluster_hostname"))
             .fix("move that name or address to another balancer, run `upshift apply`, and then remove the host")
     } else if leaver.machine.is_some_and(storage::is_needed_server) {
-        Finding::error("removal-unsafe", "the host holds copies of the GlusterFS volume")
+        Finding::error(id::REMOVAL_UNSAFE, "the host holds copies of the GlusterFS volume")
             .fix("list another host in its place under [glusterfs], run `upshift apply`, and then remove it")
     } else if leaver.machine.is_none() && !site.survey.hosts.contains_key(name) {
         let keys = match leaver.member.is_some() || listed.is_some_and(|host| host.master) {
@@ -230,7 +231,7 @@ fn of_leaver(site: &Site, live: &Live, leaver: &Leaver) -> Option<Finding> {
             false => "",
         };
         Finding::warning(
-            "host-not-wiped",
+            id::HOST_NOT_WIPED,
             "the host is not reached, so it is neither drained nor wiped, and keeps its credentials",
         )
         .fix(format!("keep it off, or wipe it with `upshift remove` once it answers{keys}"))
@@ -259,7 +260,7 @@ pub fn strays(site: &Site, live: &Live) -> Option<Finding> {
         strays.join(", ")
     );
     (!strays.is_empty()).then(|| {
-        Finding::warning("node-not-in-inventory", message)
+        Finding::warning(id::NODE_NOT_IN_INVENTORY, message)
             .fix("list them again, or take them out with `upshift remove`")
     })
 }

@@ -4,7 +4,7 @@ use crate::components::{self, applications, control_plane, etcd, node, storage};
 use crate::plan::{Desired, Phase, Planner, Task, Wait};
 use crate::site::Machine;
 use serde_json::json;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::{Change, Condition, Identity, Service, paths};
 
 pub fn plan(planner: &mut Planner, reboot: bool, command: Option<&str>) -> Result<(), Finding> {
@@ -98,7 +98,7 @@ pub fn others_serve(planner: &Planner, machine: &Machine) -> Vec<(Condition, Wai
             .map(|server| Service { identity: Identity::Administrator, servers: vec![server] }.get("/readyz"))
             .collect();
         let verdict = Finding::error(
-            "cluster-unhealthy",
+            id::CLUSTER_UNHEALTHY,
             "this master was left alone, because no other API server is ready",
         )
         .fix("repair the other masters first; `upshift diagnose` says what ails them");

@@ -7,7 +7,7 @@ use crate::site::{ETCD_DATA, Machine, Site};
 use crate::survey::Live;
 use std::collections::BTreeSet;
 use upshift_cluster::Host;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::{Change, paths, snapshot};
 
 const PART: &str = "uninstall";
@@ -88,7 +88,7 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
     let ids: BTreeSet<_> = holders().flat_map(|(_, host)| host.cluster_ids()).collect();
     if ids.len() > 1 {
         let finding = Finding::error(
-            "cluster-id-mixed",
+            id::CLUSTER_ID_MIXED,
             format!("the hosts belong to {} different clusters", ids.len()),
         );
         return vec![
@@ -104,7 +104,7 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
     let left_out_master = left_out.clone().any(|host| host.master);
     if left_out_master || has_unlisted_control_plane(site, live) {
         let refusal = |machine: &Machine| {
-            Finding::error("host-in-service", "the host is part of a cluster that is to go on without it")
+            Finding::error(id::HOST_IN_SERVICE, "the host is part of a cluster that is to go on without it")
                 .on(&machine.host.name)
                 .fix("use `upshift remove`, which drains it and takes it out of etcd first; to end the cluster, list all of its hosts and give no --limit")
         };
@@ -121,7 +121,7 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
     let ends_cluster = going().any(|machine| machine.host.master);
     Vec::from_iter((ends_cluster && !stranded.is_empty()).then(|| {
         let finding = Finding::error(
-            "hosts-stranded",
+            id::HOSTS_STRANDED,
             "this would erase the cluster, and leave these hosts of it running",
         );
         harms::unless_accepted(

@@ -9,7 +9,7 @@ use crate::site::{Machine, Site};
 use crate::survey::Live;
 use serde_json::json;
 use std::collections::BTreeSet;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::{Change, paths};
 
 /// How many minor versions a kubelet may be behind its API server.
@@ -80,11 +80,11 @@ pub fn unfinished(site: &Site) -> Vec<Finding> {
     let finding = |machine: &Machine| {
         match machine.host.is_vital() {
             true => Finding::error(
-                "upgrade-unfinished",
+                id::UPGRADE_UNFINISHED,
                 "an upgrade of the control plane was begun and not finished",
             ),
             false => Finding::warning(
-                "upgrade-unfinished",
+                id::UPGRADE_UNFINISHED,
                 "these nodes have yet to be upgraded, and are left as they are",
             ),
         }
@@ -101,12 +101,12 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
     for machine in left {
         let finding = match machine.host.is_vital() {
             true => Finding::error(
-                "limit-excludes-control-plane",
+                id::LIMIT_EXCLUDES_CONTROL_PLANE,
                 "masters and etcd are upgraded first, and --limit leaves some out",
             )
             .fix("widen --limit to take in masters and etcd"),
             false => Finding::warning(
-                "upgrade-unfinished",
+                id::UPGRADE_UNFINISHED,
                 "these nodes lack the labels of openshift_upgrade_nodes_label, and are left as they are",
             )
             .fix("upgrade them in a later run"),
@@ -121,7 +121,7 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
     for machine in moved.into_iter().filter(|_| live.api_answers) {
         let not_ready = (machine.host.node.is_some() && !live.is_ready(&machine.name)).then_some("the node");
         findings.extend(live.ailments(&machine.host.name).into_iter().chain(not_ready).map(|part| {
-            Finding::error("cluster-unhealthy", format!("{part} is not healthy, and an upgrade begins only on hosts that are"))
+            Finding::error(id::CLUSTER_UNHEALTHY, format!("{part} is not healthy, and an upgrade begins only on hosts that are"))
                 .on(&machine.host.name)
                 .fix("`upshift diagnose` names the cause and `upshift apply` repairs; --limit can leave a worker out")
         }));
@@ -132,7 +132,7 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
 fn versions(site: &Site, live: &Live) -> Vec<Finding> {
     let (target, mut findings) = (site.target(), Vec::new());
     let mut refuse =
-        |message: String, fix: String| findings.push(Finding::error("version-skew", message).fix(fix));
+        |message: String, fix: String| findings.push(Finding::error(id::VERSION_SKEW, message).fix(fix));
     let new = numbers(&target.kubernetes);
 
     let finished: Vec<_> = site.masters().filter_map(|master| Some(master.release()?.kubernetes)).collect();

@@ -7,7 +7,7 @@ use crate::syntax::{self, literal, words};
 use crate::text::{Text, check_decoded};
 use crate::variable::{Variable, Vars};
 use indexmap::IndexMap;
-use upshift_findings::{Finding, Source};
+use upshift_findings::{Finding, Source, id};
 
 /// Besides `\n`, Python ends a line at these.
 const LINE_BREAKS: [char; 8] = ['\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}'];
@@ -98,7 +98,7 @@ impl<'a> Reader<'a, '_> {
                 let variable = Variable::new(literal::parse(value.trim())?, at, self.text.secret);
                 if variable.value == value.trim() && value.contains(" # ") && !value.contains(['\'', '"']) {
                     let finding = Finding::warning(
-                        "inventory-stray-text",
+                        id::INVENTORY_STRAY_TEXT,
                         "this comment is part of the value, as it is for Ansible",
                     );
                     self.loader.report(
@@ -170,7 +170,7 @@ impl<'a> Reader<'a, '_> {
         if word.contains(syntax::NO_BREAK_SPACE) {
             let message = "this line holds a no-break space, which Ansible does not take for a space";
             let finding =
-                Finding::warning("inventory-stray-text", message).fix("Replace it with an ordinary space.");
+                Finding::warning(id::INVENTORY_STRAY_TEXT, message).fix("Replace it with an ordinary space.");
             self.loader.report(finding.at(at.clone()));
         }
     }
@@ -209,7 +209,7 @@ impl<'a> Reader<'a, '_> {
             };
             self.loader.report(
                 Finding::error(
-                    "inventory-undefined-group",
+                    id::INVENTORY_UNDEFINED_GROUP,
                     format!("{heading} names the group {name}, which is never defined"),
                 )
                 .fix(format!(

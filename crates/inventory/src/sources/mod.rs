@@ -15,7 +15,7 @@ use crate::vault::Vault;
 use crate::{Config, Options, process};
 use regex::RegexSet;
 use std::path::{Path, PathBuf};
-use upshift_findings::{Finding, Source, has_errors};
+use upshift_findings::{Finding, Source, has_errors, id};
 
 const DATA_EXTENSIONS: [&str; 3] = ["yml", "yaml", "json"];
 const IGNORED_NAMES: [&str; 3] = ["group_vars", "host_vars", "vars_plugins"];
@@ -40,7 +40,7 @@ impl<'a> Loader<'a> {
     pub fn load(mut self, options: &Options) -> Result<(Graph, Vars, Vec<Finding>), Vec<Finding>> {
         let sources = if options.sources.is_empty() { &self.config.inventory } else { &options.sources };
         if sources.is_empty() {
-            let finding = Finding::error("inventory-missing", "no inventory was given");
+            let finding = Finding::error(id::INVENTORY_MISSING, "no inventory was given");
             self.report(finding.fix("Name one with -i, or as `inventory` in ansible.cfg."));
         }
         if let Some(listing) = &options.listing {
@@ -87,7 +87,7 @@ impl<'a> Loader<'a> {
         let files = self.attempt(|loader| loader.read_path(&path, 0))?;
         // A cloud's inventory may be variables alone.
         if files == 0 && !path.join("group_vars").is_dir() {
-            let finding = Finding::error("inventory-missing", format!("{source} holds no inventory file"));
+            let finding = Finding::error(id::INVENTORY_MISSING, format!("{source} holds no inventory file"));
             self.report(
                 finding.fix("Name the inventory file, or the folder that holds it.").at(text::whole(&path)),
             );
@@ -116,7 +116,7 @@ impl<'a> Loader<'a> {
         }
         let patterns = RegexSet::new(&self.config.ignore_patterns).map_err(|_| {
             Finding::error(
-                "ansible-cfg",
+                id::ANSIBLE_CFG,
                 "inventory_ignore_patterns holds an expression that upshift cannot use",
             )
             .fix("Write it without look-around or back-references.")
@@ -173,7 +173,7 @@ impl<'a> Loader<'a> {
         if self.errors.len() > errors_before && text.body.starts_with("#!") {
             self.errors.truncate(errors_before);
             return Err(Finding::error(
-                "inventory-script",
+                id::INVENTORY_SCRIPT,
                 "this looks like a script, but it is not executable",
             )
             .fix("Run `chmod +x` on it, or move it out of the inventory.")
@@ -185,7 +185,7 @@ impl<'a> Loader<'a> {
     fn add_hosts(&mut self, pattern: &str, group: GroupId, vars: &Vars, at: &Source) -> Result<(), Finding> {
         if self.graph.add_hosts(pattern, group, vars, at)? == 0 {
             let finding =
-                Finding::warning("inventory-range", "this range runs backwards, so it names no host");
+                Finding::warning(id::INVENTORY_RANGE, "this range runs backwards, so it names no host");
             self.report(finding.fix("Put the lower number first.").at(at.clone()));
         }
         Ok(())
@@ -196,7 +196,7 @@ impl<'a> Loader<'a> {
         self.warnings.extend(namesakes.take(FINDINGS).map(|host| {
             let message =
                 format!("{} is both a host and a group, which may take the host's variables", host.name());
-            Finding::warning("inventory-name-clash", message)
+            Finding::warning(id::INVENTORY_NAME_CLASH, message)
                 .fix("Rename one of them.")
                 .at(host.source().clone())
         }));
@@ -215,7 +215,7 @@ fn looks_like_data(body: &str) -> bool {
 }
 
 fn unsupported(kind: &str, text: &Text) -> Finding {
-    Finding::error("inventory-unsupported", format!("upshift does not read {kind}"))
+    Finding::error(id::INVENTORY_UNSUPPORTED, format!("upshift does not read {kind}"))
         .fix("Save the output of `ansible-inventory -i FILE --list --export --yaml`, and give upshift that.")
         .at(text.at(0))
 }

@@ -10,10 +10,10 @@ use indexmap::IndexSet;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Instant;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 fn bad_output(path: &Path, how: &str) -> Finding {
-    Finding::error("inventory-script", format!("in the output of {}, {how}", path.display()))
+    Finding::error(id::INVENTORY_SCRIPT, format!("in the output of {}, {how}", path.display()))
         .fix("Run it by hand with --list: it must print one JSON object of groups, and nothing else.")
         .at(text::whole(path))
 }

@@ -8,7 +8,7 @@ use crate::variable::Vars;
 use crate::{mask, syntax};
 use std::borrow::Cow;
 use std::rc::Rc;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub fn misshapen(message: impl Into<String>) -> Finding {
     syntax::error(
@@ -18,7 +18,7 @@ pub fn misshapen(message: impl Into<String>) -> Finding {
 }
 
 fn skipped(message: String) -> Finding {
-    Finding::warning("inventory-skipped", message)
+    Finding::warning(id::INVENTORY_SKIPPED, message)
         .fix("Check its indentation: a group holds only `hosts`, `vars` and `children`.")
 }
 

@@ -2,7 +2,7 @@
 
 use crate::limits::{self, HOSTS_IN_RANGE, RANGE_PATTERN_BYTES};
 use std::net::Ipv6Addr;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
@@ -133,6 +133,6 @@ fn range_items(range: &str) -> Result<Vec<String>, Finding> {
 }
 
 fn bad_range(how: &str) -> Finding {
-    Finding::error("inventory-range", format!("a host range {how}"))
+    Finding::error(id::INVENTORY_RANGE, format!("a host range {how}"))
         .fix("Write it like node[1:3], node[01:10], node[a:c] or node[0:8:2].")
 }

@@ -12,7 +12,7 @@ mod yaml_scalar;
 pub mod yaml_writer;
 
 use crate::text::Text;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// Text copied from a web page has these, and they look like any other space.
 pub const NO_BREAK_SPACE: char = '\u{a0}';
@@ -24,5 +24,5 @@ fn find_no_break_space(text: &Text, line: u32) -> Option<u32> {
 }
 
 pub fn error(message: impl Into<String>, fix: impl Into<String>) -> Finding {
-    Finding::error("inventory-syntax", message).fix(fix)
+    Finding::error(id::INVENTORY_SYNTAX, message).fix(fix)
 }

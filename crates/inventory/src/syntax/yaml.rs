@@ -10,7 +10,7 @@ use crate::variable::{UNSAFE, VAULT, mark, marked};
 use serde_json::Value;
 use std::collections::HashMap;
 use std::rc::Rc;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub fn parse(text: &Text, warnings: &mut Vec<Finding>) -> Result<Rc<Node>, Finding> {
     let events = Events::new(&text.body);
@@ -186,7 +186,7 @@ impl Builder<'_> {
         if self.warnings.len() < limits::FINDINGS {
             self.warnings.push(
                 Finding::warning(
-                    "inventory-duplicate-key",
+                    id::INVENTORY_DUPLICATE_KEY,
                     format!("this key replaces the same key on line {first}"),
                 )
                 .fix("Join the two, or remove one.")

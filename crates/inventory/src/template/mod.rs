@@ -13,7 +13,7 @@ use crate::variable::Variable;
 use crate::{Inventory, Rendered};
 use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
 use session::Session;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// What `omit` stands for.
 const OMIT: &str = "__omit_place_holder__";
@@ -30,9 +30,9 @@ pub fn render(
     }
     let attempt = |connected| Session::new(inventory.clone(), connected).render(host, name, variable);
     // In a task `ansible_host` is always defined, but in `hostvars` it is not, and templates test for that.
-    let result = attempt(None).or_else(|finding| match finding.id.as_str() {
-        "template-undefined" => attempt(Some(host)).map_err(|_| finding),
-        _ => Err(finding),
+    let result = attempt(None).or_else(|finding| match finding.id == id::TEMPLATE_UNDEFINED {
+        true => attempt(Some(host)).map_err(|_| finding),
+        false => Err(finding),
     });
     result.map_err(|finding| {
         let message = format!("{name} cannot be rendered: {}", finding.message);

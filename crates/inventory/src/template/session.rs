@@ -14,7 +14,7 @@ use serde_json::Value as Json;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::time::Instant;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// A unit of fuel buys one instruction or 64 bytes. Templates that are open at once each have their own
 /// tank, so those far down a chain get a smaller one.
@@ -226,9 +226,9 @@ fn explain(error: &Error, missing: Option<String>, secret: bool) -> Finding {
             }
             false => "Define it, or add `| default(...)`. Mark text that is not a template with !unsafe.",
         };
-        return Finding::error("template-undefined", format!("{name} is undefined")).fix(fix);
+        return Finding::error(id::TEMPLATE_UNDEFINED, format!("{name} is undefined")).fix(fix);
     }
     let detail = error.detail().filter(|_| !secret).map(|detail| format!(": {}", mask::quote(detail)));
-    Finding::error("template-error", format!("{}{}", error.kind(), detail.unwrap_or_default()))
+    Finding::error(id::TEMPLATE_ERROR, format!("{}{}", error.kind(), detail.unwrap_or_default()))
         .fix("Correct the template, or write the value out. docs/inventory.md lists the filters and lookups.")
 }

@@ -7,7 +7,7 @@ use crate::shell;
 use crate::show::Output;
 use std::path::PathBuf;
 use upshift_engine::{Intent, Plan, Site};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// The lab is thrown away long before this.
 const LAB_CREDENTIAL_HOURS: u32 = 24 * 365;
@@ -40,7 +40,7 @@ pub(super) fn how_to_connect(
         Some(lab) => {
             let failed = |error| {
                 Report::failed(Finding::error(
-                    "lab-failed",
+                    id::LAB_FAILED,
                     format!("cannot write the lab's kubeconfig: {error}"),
                 ))
             };

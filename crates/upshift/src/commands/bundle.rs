@@ -8,7 +8,7 @@ use serde_json::json;
 use std::io::Read;
 use std::path::PathBuf;
 use upshift_bundle::{Arch, Bundle, Destination, Login, Manifest, Origin, Recipe};
-use upshift_findings::{Finding, Secret};
+use upshift_findings::{Finding, Secret, id};
 
 const PASSWORD_VARIABLE: &str = "UPSHIFT_REGISTRY_PASSWORD";
 /// Some registries take a whole key file as the password.
@@ -188,17 +188,17 @@ fn describe(bundle: &Bundle, state: &str) -> Report {
 }
 
 fn bad_setting(message: &str, fix: &str) -> Report {
-    Report::bad_input(Finding::error("bundle-bad-setting", message).fix(fix))
+    Report::bad_input(Finding::error(id::BUNDLE_BAD_SETTING, message).fix(fix))
 }
 
 pub fn report(faults: Vec<Finding>) -> Report {
     let usage = [
-        "bundle-bad-setting",
-        "bundle-directory-taken",
-        "bundle-missing",
-        "bundle-version-unknown",
-        "release-file-invalid",
+        id::BUNDLE_BAD_SETTING,
+        id::BUNDLE_DIRECTORY_TAKEN,
+        id::BUNDLE_MISSING,
+        id::BUNDLE_VERSION_UNKNOWN,
+        id::RELEASE_FILE_INVALID,
     ];
-    let misused = faults.iter().all(|fault| usage.contains(&fault.id.as_str()));
+    let misused = faults.iter().all(|fault| fault.is_any_of(&usage));
     Report::new(if misused { Exit::BadInput } else { Exit::Failed }, faults)
 }

@@ -8,7 +8,7 @@ use crate::show::Output;
 use serde_json::{Value, json};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 /// The version of a support bundle's format.
 const FORMAT: u32 = 1;
@@ -84,7 +84,8 @@ fn save(path: &Path, mut evidence: Value) -> Outcome<()> {
         Ok(())
     };
     write().map_err(|error| {
-        let finding = Finding::error("file-unwritable", format!("cannot write {}: {error}", path.display()));
+        let finding =
+            Finding::error(id::FILE_UNWRITABLE, format!("cannot write {}: {error}", path.display()));
         Report::bad_input(finding.fix("name a file in a directory that you can write to"))
     })
 }

@@ -11,7 +11,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use upshift_engine::backup::{Backup, Draft, Source};
 use upshift_engine::{Intent, Restore};
-use upshift_findings::{Finding, Secret, merge};
+use upshift_findings::{Finding, Secret, id, merge};
 
 const LONGEST_PASSPHRASE: u64 = 4096;
 
@@ -133,7 +133,11 @@ impl RestoreArgs {
     fn run(self, output: &Output) -> Outcome {
         let backup = Backup::open(&self.file, || passphrase(self.passphrase_file.as_deref(), false));
         let backup = backup.map_err(|finding| {
-            let exit = if finding.id.starts_with("backup-") { Exit::Refused } else { Exit::BadInput };
+            let exit = if finding.is_any_of(&[id::BACKUP_DAMAGED, id::BACKUP_TOO_NEW]) {
+                Exit::Refused
+            } else {
+                Exit::BadInput
+            };
             Report::new(exit, [finding]).text("Nothing was changed.")
         })?;
         let loaded = self.change.load()?;
@@ -157,7 +161,7 @@ impl RestoreArgs {
 
 fn passphrase(file: Option<&Path>, is_new: bool) -> Result<Secret, Finding> {
     let missing = |problem: String| {
-        Finding::error("passphrase-missing", problem)
+        Finding::error(id::PASSPHRASE_MISSING, problem)
             .fix("put it on the first line of a file, and name that with --passphrase-file")
     };
     let ask = |prompt| {

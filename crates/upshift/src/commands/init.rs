@@ -6,7 +6,7 @@ use crate::show::Output;
 use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 const HIGHLY_AVAILABLE: &str = "\
 # HAProxy for the API. To use your own balancer, empty this group and set
@@ -85,11 +85,11 @@ impl Args {
         File::create_new(&self.file).and_then(|mut file| file.write_all(text.as_bytes())).map_err(
             |error| match error.kind() {
                 ErrorKind::AlreadyExists => Report::bad_input(
-                    Finding::error("file-exists", format!("{name} exists already, and is left as it is"))
+                    Finding::error(id::FILE_EXISTS, format!("{name} exists already, and is left as it is"))
                         .fix("Name another file: upshift init FILE"),
                 ),
                 _ => Report::failed(
-                    Finding::error("file-unwritable", format!("{name} cannot be written: {error}"))
+                    Finding::error(id::FILE_UNWRITABLE, format!("{name} cannot be written: {error}"))
                         .fix("Name a file in a directory that you can write to."),
                 ),
             },

@@ -4,7 +4,7 @@ use crate::inventory_args::InventoryArgs;
 use crate::report::{Outcome, Report};
 use crate::show::Output;
 use crate::sources::Sources;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_inventory::{Host, Inventory};
 
 #[derive(clap::Args)]
@@ -66,7 +66,7 @@ fn one_host<'a>(inventory: &'a Inventory, pattern: &str) -> Result<&'a Host, Fin
     match inventory.select(pattern)?[..] {
         [host] => Ok(host),
         ref hosts => {
-            Err(Finding::error("host-pattern", format!("`{pattern}` selects {} hosts", hosts.len()))
+            Err(Finding::error(id::HOST_PATTERN, format!("`{pattern}` selects {} hosts", hosts.len()))
                 .fix("Give --host the name of one host."))
         }
     }

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
-use upshift_findings::{Finding, Secret};
+use upshift_findings::{Finding, Secret, id};
 use upshift_protocol::HttpReply;
 use upshift_protocol::login::{Attempt, Grant, LOGINS};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
@@ -160,14 +160,14 @@ fn client(ca: Option<&[u8]>) -> Outcome<ureq::Agent> {
 
 fn refusal(reply: &HttpReply) -> Finding {
     let (id, fix) = match reply.status {
-        401 => ("login-refused", "check both, and that the account still exists"),
-        429 => ("login-throttled", "wait a minute, then try again"),
+        401 => (id::LOGIN_REFUSED, "check both, and that the account still exists"),
+        429 => (id::LOGIN_THROTTLED, "wait a minute, then try again"),
         403 | 404 => (
-            "login-unavailable",
+            id::LOGIN_UNAVAILABLE,
             "this cluster takes no passwords: its inventory needs an htpasswd or LDAP provider",
         ),
-        0 => ("login-unavailable", "check the server's URL, and name the cluster's CA with --ca-file"),
-        _ => ("login-unavailable", "an administrator can see why with `upshift status`"),
+        0 => (id::LOGIN_UNAVAILABLE, "check the server's URL, and name the cluster's CA with --ca-file"),
+        _ => (id::LOGIN_UNAVAILABLE, "an administrator can see why with `upshift status`"),
     };
     // A reply that claims success and cannot be read may still hold a token.
     let said = if reply.is_success() { "the answer is not a login".to_owned() } else { reply.complaint() };
@@ -180,5 +180,5 @@ fn end_of(grant: &Grant) -> String {
 }
 
 fn bad_setting(message: &str, fix: &str) -> Report {
-    Report::bad_input(Finding::error("login-bad-setting", message).fix(fix))
+    Report::bad_input(Finding::error(id::LOGIN_BAD_SETTING, message).fix(fix))
 }

@@ -10,7 +10,7 @@ use crate::show::{self, Output, counted};
 use crate::sources::Sources;
 use serde_json::json;
 use upshift_cloud::{Cloud, Machines, Proposal};
-use upshift_findings::{Finding, has_errors, merge};
+use upshift_findings::{Finding, has_errors, id, merge};
 
 /// How many hosts are waited for at once. The rest boot meanwhile.
 const WAITS: usize = 20;
@@ -45,7 +45,7 @@ fn refused(finding: Finding) -> Report {
 
 fn open(args: &InventoryArgs) -> Outcome<Sources> {
     if args.limit.is_some() {
-        let finding = Finding::error("provisioning-no-limit", "a cloud's machines are changed as a whole");
+        let finding = Finding::error(id::PROVISIONING_NO_LIMIT, "a cloud's machines are changed as a whole");
         return Err(Report::bad_input(finding.fix("leave out --limit")));
     }
     Sources::open(args)
@@ -123,7 +123,7 @@ impl Args {
             return Ok(());
         }
         let finding =
-            Finding::error("drain-needed", "these hosts must leave the cluster before their servers go");
+            Finding::error(id::DRAIN_NEEDED, "these hosts must leave the cluster before their servers go");
         report.findings.push(
             finding.on_all(hosts).fix("put that right or, if nothing is installed on them, give --no-drain"),
         );

@@ -5,7 +5,7 @@ use crate::report::{Outcome, Report};
 use clap::CommandFactory;
 use clap_complete::Shell;
 use std::path::PathBuf;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 #[derive(clap::Args)]
 pub struct CompletionsArgs {
@@ -32,7 +32,8 @@ impl ManArgs {
         std::fs::create_dir_all(&self.directory)
             .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.directory))
             .map_err(|error| {
-                let finding = Finding::error("file-unwritable", format!("cannot write to {shown}: {error}"));
+                let finding =
+                    Finding::error(id::FILE_UNWRITABLE, format!("cannot write to {shown}: {error}"));
                 Report::bad_input(finding.fix("name another directory"))
             })?;
         Ok(Report::done(format!("Wrote a page for each command to {shown}")))

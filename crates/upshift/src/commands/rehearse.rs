@@ -10,7 +10,7 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use upshift_findings::{Finding, merge};
+use upshift_findings::{Finding, id, merge};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 fn failure(error: io::Error) -> Report {
-    Report::failed(Finding::error("lab-failed", format!("the rehearsal could not be run: {error}")))
+    Report::failed(Finding::error(id::LAB_FAILED, format!("the rehearsal could not be run: {error}")))
 }
 
 impl Args {

@@ -4,7 +4,7 @@ use crate::change::ChangeArgs;
 use crate::report::{Outcome, Report};
 use crate::show::Output;
 use upshift_engine::Intent;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,15 +26,17 @@ fn version(text: &str) -> Result<String, &'static str> {
 
 impl Args {
     pub fn run(self, output: &Output) -> Outcome {
-        let version =
-            self.to.clone().map(Ok).or_else(|| self.change.install.version_of_named_bundle()).ok_or_else(
-                || {
-                    Report::bad_input(
-                        Finding::error("version-missing", "an upgrade goes only to a release that is named")
-                            .fix("give --to or --bundle"),
-                    )
-                },
-            )??;
+        let version = self
+            .to
+            .clone()
+            .map(Ok)
+            .or_else(|| self.change.install.version_of_named_bundle())
+            .ok_or_else(|| {
+                Report::bad_input(
+                    Finding::error(id::VERSION_MISSING, "an upgrade goes only to a release that is named")
+                        .fix("give --to or --bundle"),
+                )
+            })??;
         // The inventory is judged for the new release, whose programs may lack a flag that it sets.
         let cluster = &self.change.install.cluster;
         let mut inventory = cluster.inventory.clone();

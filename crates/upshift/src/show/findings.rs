@@ -84,7 +84,7 @@ mod tests {
 
     #[test]
     fn every_part_is_shown_and_many_hosts_are_folded() {
-        let mut finding = Finding::error("port-clash", "Port 8443 is taken")
+        let mut finding = Finding::error(upshift_findings::id::PORT_IN_USE, "Port 8443 is taken")
             .at(Source { file: "hosts".into(), line: 12 })
             .text("port=8443")
             .on_all((1..=9).map(|n| format!("n{n}")))
@@ -107,8 +107,9 @@ mod tests {
 
     #[test]
     fn text_from_a_host_cannot_drive_the_terminal_or_forge_a_finding() {
-        let finding =
-            Finding::warning("x", "a\x1b[2J\nerror[fake]: b").on("h\r\u{9b}").evidence(["\u{202e}\x07"]);
+        let finding = Finding::warning(upshift_findings::id::PORT_IN_USE, "a\x1b[2J\nerror[fake]: b")
+            .on("h\r\u{9b}")
+            .evidence(["\u{202e}\x07"]);
         let shown = render_with(&[finding], false);
         assert!(shown.chars().all(|c| c == '\n' || c.is_ascii() && !c.is_control()), "{shown}");
         assert!(!shown.contains("\nerror"), "{shown}");

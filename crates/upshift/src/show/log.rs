@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub struct Log {
     pub path: PathBuf,
@@ -21,7 +21,7 @@ impl Log {
             File::options().create(true).append(true).mode(0o600).open(&path)
         };
         let file = open().map_err(|error| {
-            Finding::error("file-unwritable", format!("cannot write the log {}: {error}", path.display()))
+            Finding::error(id::FILE_UNWRITABLE, format!("cannot write the log {}: {error}", path.display()))
                 .fix("name another file with --log-file")
         })?;
         Ok(Self { path, file, began: Instant::now() })

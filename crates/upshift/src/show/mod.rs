@@ -14,7 +14,7 @@ pub mod trace;
 
 use crate::report::{Exit, Report};
 use std::io::{self, Write};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 #[derive(clap::Args, Clone, Default)]
 pub struct Output {
@@ -41,7 +41,8 @@ impl Output {
             write(io::stdout(), &report.text)
         };
         let Err(error) = written else { return report.exit };
-        let finding = Finding::error("file-unwritable", format!("cannot write to standard output: {error}"));
+        let finding =
+            Finding::error(id::FILE_UNWRITABLE, format!("cannot write to standard output: {error}"));
         self.note(&findings::render(&[finding.fix("send it to a disk that has room")]));
         if report.exit == Exit::Done { Exit::Failed } else { report.exit }
     }

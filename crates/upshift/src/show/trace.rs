@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 use upshift_engine::{Plan, StepResult};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub struct Trace {
     file: File,
@@ -19,7 +19,7 @@ pub struct Trace {
 impl Trace {
     pub fn create(path: &Path) -> Result<Self, Finding> {
         let file = File::create(path).map_err(|error| {
-            Finding::error("file-unwritable", format!("cannot write the trace {}: {error}", path.display()))
+            Finding::error(id::FILE_UNWRITABLE, format!("cannot write the trace {}: {error}", path.display()))
                 .fix("name another file with --trace")
         })?;
         Ok(Self { file, processes: BTreeMap::new(), events: Vec::new() })

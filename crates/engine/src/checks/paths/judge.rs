@@ -6,7 +6,7 @@ use crate::components::firewall;
 use crate::site::{Machine, Site};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
-use upshift_findings::{Finding, Severity};
+use upshift_findings::{Finding, Id, Severity, id};
 use upshift_protocol::probe::{Arrival, Dialled};
 
 const MOST_EVIDENCE: usize = 12;
@@ -40,13 +40,13 @@ enum Fault {
 }
 
 impl Fault {
-    fn id(self) -> &'static str {
+    fn id(self) -> Id {
         match self {
-            Self::WrongAddress => "address-unreachable",
-            Self::Intercepted => "connection-intercepted",
-            Self::StoppedOnTheWay | Self::StoppedAtTheHost | Self::Stopped => "connection-blocked",
-            Self::Translated => "address-translated",
-            Self::LargePacketsLost | Self::LargePacketsRefused => "path-mtu",
+            Self::WrongAddress => id::ADDRESS_UNREACHABLE,
+            Self::Intercepted => id::CONNECTION_INTERCEPTED,
+            Self::StoppedOnTheWay | Self::StoppedAtTheHost | Self::Stopped => id::CONNECTION_BLOCKED,
+            Self::Translated => id::ADDRESS_TRANSLATED,
+            Self::LargePacketsLost | Self::LargePacketsRefused => id::PATH_MTU,
         }
     }
 }
@@ -174,7 +174,7 @@ pub fn findings(site: &Site, tried: &[(Path, Seen)]) -> Vec<Finding> {
         if [path.from, path.to].iter().any(|end| follows(end) || waivers::waives(end.host, fault.id())) {
             continue;
         }
-        let by_port = fault.id() == "connection-blocked";
+        let by_port = fault.id() == id::CONNECTION_BLOCKED;
         let key = (
             fault,
             severity(site, path, seen, fault),

@@ -2,6 +2,7 @@ use super::*;
 use crate::checks::endpoint;
 use crate::checks::paths::judge::{self, Seen};
 use crate::checks::paths::sample::{self, Path, Purpose};
+use std::collections::BTreeSet;
 use upshift_protocol::probe::{Arrival, Dialled, Greeting, Presented};
 
 fn healthy(path: &Path) -> Seen {

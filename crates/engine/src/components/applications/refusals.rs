@@ -6,7 +6,7 @@ use crate::components::storage;
 use crate::site::Site;
 use std::collections::BTreeSet;
 use upshift_bundle::ROUTER_IMAGE;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub fn refusals(site: &Site) -> Vec<Finding> {
     if !site.intent.converges() {
@@ -25,7 +25,7 @@ fn missing_images(site: &Site) -> Vec<Finding> {
         site.cluster.hosts.iter().flat_map(|host| &host.node).flat_map(images).collect();
     let refusal = |image| {
         let service = if image == ROUTER_IMAGE { "router" } else { "registry" };
-        Finding::error("bundle-lacks-image", format!("the bundle has no {image} image, which the {service} needs"))
+        Finding::error(id::BUNDLE_LACKS_IMAGE, format!("the bundle has no {image} image, which the {service} needs"))
             .at(site.cluster.source_of("upshift_bundle"))
             .fix(format!("make one with `upshift bundle create -i INVENTORY`, or set openshift_hosted_manage_{service}=false"))
     };
@@ -36,7 +36,7 @@ fn foreign_storage(site: &Site) -> Option<Finding> {
     let path = registry::host_path(site.cluster).filter(|_| !site.cluster.applications.registry.adopt)?;
     let host = site.nodes().find(|node| registry::runs_on(site, node))?;
     (registry::holds_images(site, host) && !registry::is_marked(site, host)).then(|| {
-        Finding::error("registry-storage-foreign", format!("{path} holds another registry's data"))
+        Finding::error(id::REGISTRY_STORAGE_FOREIGN, format!("{path} holds another registry's data"))
             .on(&host.host.name)
             .at(site.cluster.source_of("openshift_hosted_registry_storage_hostpath_path"))
             .fix("name an empty directory, or stop that registry and set upshift_registry_adopt_storage=true")
@@ -51,7 +51,7 @@ fn foreign_export(site: &Site) -> Option<Finding> {
         site.machines.iter().find(|machine| machine.host.nfs && machine.has(&format!("{path}/docker")))?;
     let fix = "set another openshift_hosted_registry_storage_volume_name, or stop that registry and set upshift_registry_adopt_storage=true";
     Some(
-        Finding::error("registry-storage-foreign", format!("{path} holds another registry's data"))
+        Finding::error(id::REGISTRY_STORAGE_FOREIGN, format!("{path} holds another registry's data"))
             .on(&server.host.name)
             .fix(fix),
     )
@@ -70,7 +70,7 @@ fn moved_registry(site: &Site) -> Option<Finding> {
         "copy {path} there with its hidden files, or let the registry's selector match {} again",
         old.host.name
     );
-    Some(Finding::error("registry-would-move", message).on(&old.host.name).fix(fix))
+    Some(Finding::error(id::REGISTRY_WOULD_MOVE, message).on(&old.host.name).fix(fix))
 }
 
 fn changed_network(site: &Site) -> Option<Finding> {
@@ -84,7 +84,7 @@ fn changed_network(site: &Site) -> Option<Finding> {
     });
     (had_own != own).then(|| {
         Finding::error(
-            "setting-fixed",
+            id::SETTING_FIXED,
             "a cluster cannot change between upshift's pod network and another plugin",
         )
         .at(site.cluster.source_of("upshift_cni_manifests"))
@@ -97,7 +97,7 @@ fn lost_accounts(site: &Site) -> Option<Finding> {
         && site.masters().any(|master| master.facts.units.contains_key(login::NAME)))
     .then(|| {
         Finding::error(
-            "accounts-unreadable",
+            id::ACCOUNTS_UNREADABLE,
             "the htpasswd file cannot be read, and going on would lock its users out",
         )
         .at(site.cluster.source_of("openshift_master_htpasswd_file"))

@@ -10,7 +10,7 @@ use crate::site::{Machine, Site};
 use parts::Parts;
 use serde_json::Value;
 use std::net::Ipv4Addr;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::{HttpCall, HttpReply};
 
 /// The kubelet registers with it, and only the cloud's controller takes it off.
@@ -89,7 +89,7 @@ pub fn plan_controller(planner: &mut Planner) {
     };
     for node in site.nodes().filter(is_waiting) {
         let verdict =
-            Finding::error("cloud-taint-stuck", "the cloud controller has not initialised the node")
+            Finding::error(id::CLOUD_TAINT_STUCK, "the cloud controller has not initialised the node")
                 .on(&node.host.name)
                 .fix("read `kubectl logs -n kube-system deployment/cloud-controller-manager`");
         let goal = Goal::Initialised(site.api(step.machine).get(super::node::api_path(&node.name)));

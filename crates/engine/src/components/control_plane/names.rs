@@ -5,7 +5,7 @@ use crate::intent::Intent;
 use crate::site::{FixedService, Machine, Site};
 use std::collections::BTreeSet;
 use std::net::IpAddr;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::paths;
 
 pub const CREDENTIAL: &str = "apiserver";
@@ -18,7 +18,7 @@ pub fn notice(site: &Site) -> Option<Finding> {
     let former = Vec::from_iter(former(site)).join(", ");
     (!former.is_empty()).then(|| {
         Finding::info(
-            "api-names-kept",
+            id::API_NAMES_KEPT,
             format!("the API's certificates keep names that the inventory no longer gives: {former}"),
         )
         .fix("once nothing uses them, `upshift certs renew --drop-old-names` drops them")

@@ -15,7 +15,7 @@ use crate::survey::Member;
 use membership::joiners;
 use serde_json::json;
 use upshift_bundle::Component;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::etcd::{HEALTH, member_at};
 use upshift_protocol::paths::{self, ETCD_HOME as DATA};
 use upshift_protocol::{Change, Condition, HttpCall};
@@ -120,7 +120,7 @@ pub fn hold_quorum(urls: &[String], voting: usize) -> (Condition, Wait) {
     // With one or two voters a restart is an outage whatever the others do, and the plan says so.
     let needed = (voting / 2 + 1).min(calls.len());
     let verdict = Finding::error(
-        "etcd-quorum-at-risk",
+        id::ETCD_QUORUM_AT_RISK,
         "this etcd member was left alone, because the others would not hold a quorum without it",
     )
     .fix("repair the other members first; `upshift diagnose` says what ails them");

@@ -4,7 +4,7 @@ use super::{health, member_of, others_hold_quorum};
 use crate::plan::{Goal, Need, Next, Phase, Planner, Task, Wait};
 use crate::site::{Machine, Site};
 use crate::survey::Live;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::etcd::{Alarm, Status};
 use upshift_protocol::{Change, HttpCall, HttpReply, Service};
 
@@ -53,7 +53,7 @@ pub fn shrink(planner: &mut Planner) {
     for &machine in &members {
         let room = Room { member: site.etcd([machine]), quota: site.cluster.etcd.quota_bytes };
         let verdict = Finding::error(
-            "etcd-full",
+            id::ETCD_FULL,
             "even with its old revisions gone, etcd's data fills its quota",
         )
         .on(&machine.host.name)
@@ -79,7 +79,7 @@ pub fn refusals(site: &Site, live: &Live) -> Option<Finding> {
     };
     let sick = Vec::from_iter(site.etcd_hosts().filter(is_sick).map(|machine| &machine.host.name));
     (!sick.is_empty()).then(|| {
-        Finding::error("etcd-quorum-at-risk", "members are defragmented only while all are healthy voters")
+        Finding::error(id::ETCD_QUORUM_AT_RISK, "members are defragmented only while all are healthy voters")
             .on_all(sick)
             .fix("run `upshift apply` first; `upshift diagnose` says what ails them")
     })
@@ -87,7 +87,7 @@ pub fn refusals(site: &Site, live: &Live) -> Option<Finding> {
 
 pub fn full(site: &Site) -> Finding {
     Finding::error(
-        "etcd-full",
+        id::ETCD_FULL,
         "etcd's database has reached its quota, so the cluster can be read but not changed",
     )
     .at(site.cluster.source_of(QUOTA))
@@ -108,7 +108,7 @@ pub fn findings(site: &Site, live: &Live) -> Vec<Finding> {
             true => format!("delete objects that are not needed, or raise {QUOTA} and run `upshift apply`"),
             false => "much of it is unused, and `upshift etcd defrag` gives that back".to_owned(),
         };
-        Finding::warning("etcd-filling", message).on(host).fix(fix)
+        Finding::warning(id::ETCD_FILLING, message).on(host).fix(fix)
     };
     live.databases.iter().filter(|(_, status)| is_near(status.bytes)).map(warning).collect()
 }

@@ -4,7 +4,7 @@ use super::{api_path, ready};
 use crate::plan::{Desired, Goal, Next, Phase, Planner, Task, Wait};
 use crate::site::Machine;
 use serde_json::{Value, json};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::{HttpCall, HttpReply, Method, Service};
 
 /// Marks a cordon as upshift's, so that an operator's own is never lifted.
@@ -23,7 +23,7 @@ pub fn drain<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
     step.unless(false, "cordon it, and evict its pods; their emptyDir data is lost");
     let cordon = Cordon { api: api.clone(), node: node.clone(), closed: true };
     step.first(Task::Reach(Goal::Cordon(cordon), Wait::new("the API").via(speaker)));
-    let verdict = Finding::error("drain-blocked", "pods will not leave the node, which stays cordoned")
+    let verdict = Finding::error(id::DRAIN_BLOCKED, "pods will not leave the node, which stays cordoned")
         .fix("give them room on other nodes or loosen their disruption budgets, and run again; `upshift apply` lifts the cordon");
     let wait =
         Wait::new("its pods to leave").via(speaker).or_after(site.cluster.upkeep.drain_seconds, verdict);

@@ -17,7 +17,7 @@ use crate::pki::Request;
 use crate::plan::{Desired, Goal, Need, Phase, Planner, Signer, Task, Wait};
 use crate::site::{FixedService, KUBELET_CERTIFICATE, Machine, Site};
 use serde_json::{Value, json};
-use upshift_findings::{Finding, Secret};
+use upshift_findings::{Finding, Secret, id};
 use upshift_protocol::services::{NETWORK_SETTINGS, NetworkSettings, NodeRecord, SETTINGS_VERSION};
 use upshift_protocol::{Change, Condition, Identity, Service, contains, paths};
 
@@ -120,7 +120,7 @@ fn bootstrap(planner: &Planner, step: &mut Desired) {
     if !machine.host.master {
         let server = site.endpoint_url();
         let message = format!("the API servers are ready, but {server} does not lead to them");
-        let verdict = Finding::error("api-endpoint-unreachable", message)
+        let verdict = Finding::error(id::API_ENDPOINT_UNREACHABLE, message)
             .at(site.cluster.source_of("openshift_master_cluster_hostname"))
             .fix(format!("see that the name resolves to the balancer, and that the balancer passes TCP to port {} on the masters", site.cluster.api.port));
         // Someone else's balancer may take minutes to notice its members.

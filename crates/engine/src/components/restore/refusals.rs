@@ -4,7 +4,7 @@ use super::{Restore, Stage, UNFINISHED, control_plane};
 use crate::intent::Intent;
 use crate::site::Site;
 use crate::survey::Live;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 pub fn refusals(site: &Site, live: &Live, limited: bool) -> Vec<Finding> {
     match &site.intent {
@@ -13,10 +13,10 @@ pub fn refusals(site: &Site, live: &Live, limited: bool) -> Vec<Finding> {
                 "all that the cluster has stored since {} will be lost, and the API is down until the control plane has started again",
                 restore.backup.manifest.taken
             );
-            let loss = Finding::warning("restore-loses-writes", message)
+            let loss = Finding::warning(id::RESTORE_LOSES_WRITES, message)
                 .fix("if any etcd member still answers, `upshift etcd backup` saves its present state first");
             let limit =
-                Finding::error("restore-needs-all-hosts", "a restore cannot be narrowed with --limit")
+                Finding::error(id::RESTORE_NEEDS_ALL_HOSTS, "a restore cannot be narrowed with --limit")
                     .fix("leave --limit out, and name lost hosts with --dead");
             [fitness(site, restore), limited.then_some(limit), Some(loss)]
                 .into_iter()
@@ -29,7 +29,7 @@ pub fn refusals(site: &Site, live: &Live, limited: bool) -> Vec<Finding> {
                 machine.facts.installed.stamps.get(UNFINISHED).is_some_and(|stamp| !stamp.is_empty())
             });
             let refusal = Finding::error(
-                "restore-unfinished",
+                id::RESTORE_UNFINISHED,
                 "a restore was cut short, so etcd's members may hold different data",
             )
             .fix("run `upshift etcd restore` again");
@@ -48,7 +48,7 @@ fn fitness(site: &Site, restore: &Restore) -> Option<Finding> {
         let message =
             format!("the backup is of cluster {}, and these hosts belong to another", manifest.cluster_id);
         return Some(
-            Finding::error("backup-foreign", message)
+            Finding::error(id::BACKUP_FOREIGN, message)
                 .on_all(others)
                 .fix("use a backup of their cluster, or hosts that belong to none"),
         );
@@ -59,7 +59,7 @@ fn fitness(site: &Site, restore: &Restore) -> Option<Finding> {
         let message = format!(
             "Kubernetes {written_by} wrote the backup's data, which {running} may not be able to read"
         );
-        Finding::error("backup-too-new", message)
+        Finding::error(id::BACKUP_TOO_NEW, message)
             .fix("restore onto new masters, which get the backup's version")
     })
 }
@@ -102,18 +102,18 @@ fn old_hosts(site: &Site, live: &Live, restore: &Restore) -> Vec<Finding> {
             "make sure that they are off for good, then add --dead {}",
             Vec::from_iter(undeclared.iter().map(|host| host.as_str())).join(",")
         );
-        findings.push(Finding::error("restore-needs-all-hosts", message).on_all(undeclared).fix(fix));
+        findings.push(Finding::error(id::RESTORE_NEEDS_ALL_HOSTS, message).on_all(undeclared).fix(fix));
     }
     for host in site.cluster.hosts.iter().filter(|host| restore.dead.contains(&host.name)) {
         findings.push(
-            Finding::error("not-dead", "the host is declared dead, but answers")
+            Finding::error(id::NOT_DEAD, "the host is declared dead, but answers")
                 .on(&host.name)
                 .fix("take it out of --dead: the restore stops what it runs"),
         );
     }
     if site.cluster.masters().next().is_none() || site.cluster.etcd_hosts().next().is_none() {
         findings.push(
-            Finding::error("restore-needs-all-hosts", "no master or no etcd host is left to restore onto")
+            Finding::error(id::RESTORE_NEEDS_ALL_HOSTS, "no master or no etcd host is left to restore onto")
                 .fix("put new hosts in [masters] and [etcd]"),
         );
     }

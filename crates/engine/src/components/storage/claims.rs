@@ -12,7 +12,7 @@ use crate::site::{Machine, Site};
 use crate::survey::Live;
 use serde_json::json;
 use upshift_cluster::{Cluster, GLUSTER_LABEL, Host, Remote};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::paths;
 use upshift_protocol::services::SETTINGS_VERSION;
 use upshift_protocol::storage::{CLAIMS_LOCK, DISKS, MOUNTS, ProvisionerSettings};
@@ -143,7 +143,7 @@ pub fn ending(site: &Site, live: &Live) -> Vec<String> {
 pub fn unlimited(site: &Site) -> Vec<Finding> {
     let warn = |place: &str, fix: &str| {
         let message = format!("claims' sizes are not enforced on {place}, so one claim can fill it for all");
-        Finding::warning("claim-sizes-unenforced", message).fix(fix)
+        Finding::warning(id::CLAIM_SIZES_UNENFORCED, message).fix(fix)
     };
     let mut findings = Vec::new();
     for machine in &site.machines {

@@ -1,7 +1,7 @@
 //! Which of a GlusterFS server's disks are the cluster's already, which may be formatted, and which may not.
 
 use crate::site::{Machine, Site};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::storage::{Device, LABEL_PREFIX};
 
 /// The least that XFS takes.
@@ -28,7 +28,7 @@ pub fn new<'m>(site: &Site, machine: &Machine<'m>) -> Result<Vec<(&'m str, &'m D
     let wipe = site.cluster.storage.gluster.as_ref().is_some_and(|gluster| gluster.wipe);
     let (mut new, mut refusals): (Vec<(&str, &Device)>, _) = (Vec::new(), Vec::new());
     let unusable = |message: String| {
-        Finding::error("device-unusable", message)
+        Finding::error(id::DEVICE_UNUSABLE, message)
             .fix("name an empty disk that is attached; `lsblk` on the host lists them")
     };
     for path in listed {
@@ -49,7 +49,7 @@ pub fn new<'m>(site: &Site, machine: &Machine<'m>) -> Result<Vec<(&'m str, &'m D
         } else if let Some(data) = device.holds.as_ref().filter(|_| !wipe) {
             let fix =
                 "name an empty disk; to have this one ERASED, set openshift_storage_glusterfs_wipe=true";
-            refusals.push(Finding::error("device-holds-data", format!("{path} holds {data}")).fix(fix));
+            refusals.push(Finding::error(id::DEVICE_HOLDS_DATA, format!("{path} holds {data}")).fix(fix));
         }
         new.push((path, device));
     }
@@ -59,7 +59,7 @@ pub fn new<'m>(site: &Site, machine: &Machine<'m>) -> Result<Vec<(&'m str, &'m D
             moved.node
         );
         refusals.push(
-            Finding::error("device-renamed", message)
+            Finding::error(id::DEVICE_RENAMED, message)
                 .fix("list all of the host's disks by their names under /dev/disk/by-id"),
         );
     }

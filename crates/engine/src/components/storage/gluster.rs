@@ -6,7 +6,7 @@ use crate::components::systemd::{self, WRITTEN_BY};
 use crate::plan::{Desired, Need, Phase, Planner, Wait};
 use crate::site::{Machine, Site};
 use upshift_cluster::Host;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::storage::{DISKS, Format, GLUSTER_VOLUMES, VOLUME};
 use upshift_protocol::{Change, Condition};
 
@@ -51,7 +51,7 @@ pub fn is_needed_server(machine: &Machine) -> bool {
 
 /// What must hold before a server is taken down.
 pub fn others_hold_all() -> (Condition, Wait) {
-    let verdict = Finding::error("cluster-unhealthy", "this GlusterFS server was left alone, because another copy is down or behind")
+    let verdict = Finding::error(id::CLUSTER_UNHEALTHY, "this GlusterFS server was left alone, because another copy is down or behind")
         .fix(format!("run again once `gluster volume heal {VOLUME} info summary` shows every brick connected, with no entries"));
     (
         agent_says(["gluster", "whole"]),
@@ -150,7 +150,7 @@ pub fn findings(site: &Site) -> Vec<Finding> {
     let Arrangement { lost, unused, .. } = arranged(leader, &held);
     if !lost.is_empty() {
         let finding = Finding::warning(
-            "gluster-degraded",
+            id::GLUSTER_DEGRADED,
             "the volume has bricks that no listed host holds, so some files have fewer than three copies",
         );
         let fix = "list the host again, or list an empty disk on a host that has no other copy; docs/storage.md has more";
@@ -160,7 +160,7 @@ pub fn findings(site: &Site) -> Vec<Finding> {
             unused.iter().any(|brick| brick.server == server.storage_address().to_string())
         };
         let finding = Finding::info(
-            "gluster-disk-spare",
+            id::GLUSTER_DISK_SPARE,
             "GlusterFS takes disks in threes, from three hosts, so a disk here is kept spare",
         );
         findings.push(
@@ -179,20 +179,20 @@ fn of_server(server: &Machine, volume: &[Option<Brick>]) -> Option<Finding> {
     let is_listed = volume.iter().flatten().any(|brick| brick.server == address.to_string());
     Some(if server.facts.network.find(address).is_none() {
         Finding::error(
-            "address-not-local",
+            id::ADDRESS_NOT_LOCAL,
             format!("glusterfs_ip is {address}, which the host does not have"),
         )
         .at(server.host.source.clone())
         .fix("name one of its own addresses, or remove glusterfs_ip")
     } else if in_a_pool && !server.facts.installed.stamps.contains_key(PART) {
-        Finding::error("gluster-foreign", "the host is part of a GlusterFS pool that upshift did not make")
+        Finding::error(id::GLUSTER_FOREIGN, "the host is part of a GlusterFS pool that upshift did not make")
             .fix("use that pool's volume through upshift_glusterfs_servers, or remove /var/lib/glusterd if the pool is gone")
     } else if holds_copies(server) && !is_listed && !volume.is_empty() {
-        Finding::error("address-change", format!("the volume has no brick at {address}, and the host's own record says that it holds one"))
+        Finding::error(id::ADDRESS_CHANGE, format!("the volume has no brick at {address}, and the host's own record says that it holds one"))
             .fix("set glusterfs_ip back to the address that it joined with; if another host has taken its place since, reinstall it")
     } else if is_listed && server.facts.storage.volume.is_empty() {
         Finding::error(
-            "gluster-server-reinstalled",
+            id::GLUSTER_SERVER_REINSTALLED,
             format!("the volume has bricks at {address}, and the host there knows nothing of it"),
         )
         .fix("give the host another address, so that it joins as a new server")

@@ -6,7 +6,7 @@ use crate::components::systemd::{self, WRITTEN_BY, quote};
 use crate::plan::{Need, Phase, Planner, Task, Wait};
 use crate::site::{Machine, Site};
 use upshift_cluster::{Cluster, Host, RegistryStorage, Remote};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::storage::{MOUNTS, VOLUME, mount_service};
 use upshift_protocol::{Change, Condition, paths};
 
@@ -157,7 +157,7 @@ fn keep<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, mount: &Mount) 
     if !planner.live.is_healthy(&machine.host.name, mount.part) {
         step.doubt("it does not answer");
     }
-    let verdict = Finding::error("storage-unreachable", format!("{what} cannot be mounted")).fix(format!(
+    let verdict = Finding::error(id::STORAGE_UNREACHABLE, format!("{what} cannot be mounted")).fix(format!(
         "see that its servers run and admit this host; `journalctl -u {}` there has more",
         mount.service()
     ));
@@ -186,7 +186,7 @@ pub fn changed_volume(site: &Site) -> Option<Finding> {
         "name the old one again; or stop the pods that use it, copy its `volumes`, and stop {service} on these hosts"
     );
     (!hosts.is_empty()).then(|| {
-        Finding::error("setting-fixed", format!("claims are on another volume than {new}"))
+        Finding::error(id::SETTING_FIXED, format!("claims are on another volume than {new}"))
             .on_all(hosts)
             .fix(fix)
     })

@@ -7,7 +7,7 @@ use crate::plan::{Desired, Need, Phase, Planner, Task, Wait};
 use crate::site::{Machine, Site};
 use ipnet::Ipv4Net;
 use std::collections::{BTreeMap, BTreeSet};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_protocol::storage::VOLUME;
 use upshift_protocol::{Change, paths};
 
@@ -124,7 +124,7 @@ fn await_copies<'a>(planner: &mut Planner<'a>, leader: &'a Machine<'a>) {
     let mut step = planner.desire(leader, Phase::Storage, "glusterfs copies", "See the new bricks filled");
     step.needs([Need::Here(PART)]);
     step.doubt("until then, no other brick of their sets is replaced");
-    let verdict = Finding::error("gluster-filling", "the new bricks do not hold a whole copy yet")
+    let verdict = Finding::error(id::GLUSTER_FILLING, "the new bricks do not hold a whole copy yet")
         .fix("GlusterFS goes on copying; run the same command again later");
     step.until(
         [agent_says(["gluster", "whole"])],

@@ -8,7 +8,7 @@ use serde_json::Value;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
-use upshift_findings::{Finding, Source, merge};
+use upshift_findings::{Finding, Source, id, merge};
 use upshift_inventory::documents;
 
 const LARGEST_FILE: u64 = 64 << 20;
@@ -38,7 +38,7 @@ impl Args {
             findings.extend(notes.into_iter().map(|note| note.at(source.clone())));
         }
         if of_kind("Route").next().is_none() {
-            let finding = Finding::error("convert-no-routes", "the input holds no Route");
+            let finding = Finding::error(id::CONVERT_NO_ROUTES, "the input holds no Route");
             return Err(Report::bad_input(
                 finding.fix("export them with `oc get routes,services --all-namespaces -o yaml`"),
             ));
@@ -66,11 +66,11 @@ fn read(name: &str) -> Result<Vec<(Source, Value)>, Finding> {
         File::open(name).and_then(|mut file| take(&mut file))
     };
     read.map_err(|error| {
-        Finding::error("convert-unreadable", format!("{name} cannot be read: {error}"))
+        Finding::error(id::CONVERT_UNREADABLE, format!("{name} cannot be read: {error}"))
             .fix("name an export of at most 64 MiB")
     })?;
     let parsed = documents::parse(name, &bytes)
-        .map_err(|finding| Finding { id: "convert-unreadable".to_owned(), ..finding })?;
+        .map_err(|finding| Finding { id: id::CONVERT_UNREADABLE.to_string(), ..finding })?;
     let unlisted = |(line, document): (u32, Value)| {
         let items = document["items"].as_array().cloned().unwrap_or_else(|| vec![document]);
         items.into_iter().map(move |object| (Source { file: name.into(), line }, object))
@@ -87,7 +87,7 @@ fn left_alone(objects: &[(Source, Value)]) -> Option<Finding> {
     let listed = Vec::from_iter(counts.iter().map(|(kind, count)| format!("{count} {kind}"))).join(", ");
     (!counts.is_empty()).then(|| {
         Finding::warning(
-            "convert-other-kinds",
+            id::CONVERT_OTHER_KINDS,
             format!("only Routes are converted, and these are left out: {listed}"),
         )
         .fix("apply Kubernetes' own kinds as they are, and rewrite OpenShift's by hand")

@@ -1,7 +1,7 @@
 //! One Route as an Ingress for the router. A Route that would end up less protected is left out.
 
 use serde_json::{Value, json};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 
 const TRAEFIK: &str = "traefik.ingress.kubernetes.io/router";
 /// What OpenShift and its clients noted for themselves.
@@ -18,12 +18,12 @@ pub fn convert(route: &Value, services: &[&Value], subdomain: Option<&str>) -> (
     match objects(route, services, subdomain, &mut notes) {
         Ok(objects) => {
             let partial =
-                |(lost, fix)| Finding::warning("route-partial", format!("Route {title}: {lost}")).fix(fix);
+                |(lost, fix)| Finding::warning(id::ROUTE_PARTIAL, format!("Route {title}: {lost}")).fix(fix);
             (objects, notes.into_iter().map(partial).collect())
         }
         Err((reason, fix)) => (
             Vec::new(),
-            vec![Finding::error("route-left-out", format!("Route {title} is left out: {reason}")).fix(fix)],
+            vec![Finding::error(id::ROUTE_LEFT_OUT, format!("Route {title} is left out: {reason}")).fix(fix)],
         ),
     }
 }

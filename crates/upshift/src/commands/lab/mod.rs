@@ -17,7 +17,7 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_inventory::Inventory;
 use upshift_lab::{Error, Lab};
 
@@ -146,7 +146,7 @@ pub fn on_network(lab: &Lab) -> Outcome<Command> {
 
 fn load(mut args: InventoryArgs) -> Outcome<Inventory> {
     if args.limit.is_some() {
-        let finding = Finding::error("lab-no-limit", "a lab holds every host of its inventory");
+        let finding = Finding::error(id::LAB_NO_LIMIT, "a lab holds every host of its inventory");
         return Err(Report::bad_input(finding.fix("Leave out --limit here, and give it to later commands.")));
     }
     if args.is_given() {
@@ -196,5 +196,5 @@ fn copy_upshift(mut in_host: Command) -> io::Result<()> {
 }
 
 fn failure(what: &str) -> impl Fn(io::Error) -> Report {
-    move |error| Report::failed(Finding::error("lab-failed", format!("cannot {what}: {error}")))
+    move |error| Report::failed(Finding::error(id::LAB_FAILED, format!("cannot {what}: {error}")))
 }

@@ -3,7 +3,7 @@
 use super::spec::Reader;
 use serde_json::json;
 use std::path::Path;
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_inventory::{Host, Value};
 use upshift_lab::{Lab, REGISTRY};
 
@@ -45,7 +45,7 @@ fn keeps_mirror(reader: &Reader) -> bool {
         let fix = format!(
             "To rehearse with a mirror, add -e 'oreg_url={REGISTRY}/cluster/${{component}}:${{version}}'."
         );
-        reader.report(Finding::info("lab-mirror-dropped", message).fix(fix));
+        reader.report(Finding::info(id::LAB_MIRROR_DROPPED, message).fix(fix));
     }
     !foreign
 }

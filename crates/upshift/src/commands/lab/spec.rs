@@ -5,7 +5,7 @@
 use ipnet::Ipv4Net;
 use std::cell::RefCell;
 use std::net::{IpAddr, Ipv4Addr};
-use upshift_findings::{Finding, Severity};
+use upshift_findings::{Finding, Severity, id};
 use upshift_inventory::{Host, Inventory, Value};
 use upshift_lab::{HostSpec, Kind, Spec, VirtualMachine};
 
@@ -123,7 +123,7 @@ fn matching<'a, 's>(
 ) -> Result<Vec<(&'a Host, &'s mut HostSpec)>, Finding> {
     let chosen = reader.inventory.select(pattern)?;
     if chosen.is_empty() {
-        let finding = Finding::error("lab-unknown-host", format!("{flag} {pattern} matches no host"));
+        let finding = Finding::error(id::LAB_UNKNOWN_HOST, format!("{flag} {pattern} matches no host"));
         return Err(finding.fix("Name hosts or groups of the inventory, as for --limit."));
     }
     let pair =

@@ -7,7 +7,7 @@ use crate::show::Output;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use upshift_bundle::{Arch, Bundle, Destination, Origin, Recipe};
-use upshift_findings::Finding;
+use upshift_findings::{Finding, id};
 use upshift_inventory::Inventory;
 use upshift_lab::{Images, Kind, Lab, Setup};
 
@@ -78,7 +78,7 @@ pub fn up(inventory: &Inventory, dir: &Path, args: &LabArgs, output: &Output) ->
     if manifest.arch != recipe.arch {
         let message = format!("the bundle is for {}, and test hosts are {}", manifest.arch, recipe.arch);
         return Err(Report::bad_input(
-            Finding::error("lab-bundle-arch", message).fix("Name another with --bundle."),
+            Finding::error(id::LAB_BUNDLE_ARCH, message).fix("Name another with --bundle."),
         ));
     }
 
@@ -117,13 +117,13 @@ fn refuse_stray_variables(dir: &Path) -> Outcome<()> {
         return Ok(());
     };
     let finding =
-        Finding::error("lab-dir-in-use", format!("{} would override the lab's inventory", stray.display()));
+        Finding::error(id::LAB_DIR_IN_USE, format!("{} would override the lab's inventory", stray.display()));
     Err(Report::new(Exit::Refused, [finding.fix("Give the lab an empty directory.")]))
 }
 
 fn recipe(reader: &Reader) -> Outcome<Recipe> {
     let arch = Arch::native().ok_or_else(|| {
-        let finding = Finding::error("lab-bundle-arch", "bundles exist only for amd64 and arm64 machines");
+        let finding = Finding::error(id::LAB_BUNDLE_ARCH, "bundles exist only for amd64 and arm64 machines");
         Report::new(Exit::Refused, [finding])
     })?;
     let mut recipe = Recipe::new(Origin::for_lab(), arch);
