@@ -1,12 +1,14 @@
-//! Builds the agent as a static program, so that upshift carries it wherever it is installed.
+//! Builds the agent and the controllers as static programs, so that upshift carries them wherever it is installed.
 
 use std::env;
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-/// Names an agent that was built for the other architecture, as `scripts/build-other-agent` does.
+/// Names an agent that was built for the other architecture, with the controllers beside it, as
+/// `scripts/build-other-agent` leaves them.
 const OTHER_AGENT: &str = "UPSHIFT_OTHER_AGENT";
+const PROGRAMS: [&str; 2] = ["upshift-agent", "upshift-controllers"];
 /// Earlier ones load even the modules for `/etc/hosts` and DNS from the host.
 const OLDEST_GLIBC: [u32; 2] = [2, 34];
 
@@ -17,8 +19,9 @@ fn main() -> ExitCode {
 }
 
 fn build() -> Result<(), Box<dyn Error>> {
-    for input in ["../agent", "../pki", "../protocol", "../findings", "../../Cargo.toml", "../../Cargo.lock"]
-    {
+    let crates =
+        ["../agent", "../controllers", "../findings", "../host", "../pki", "../protocol", "../registry"];
+    for input in crates.into_iter().chain(["../../Cargo.toml", "../../Cargo.lock"]) {
         println!("cargo::rerun-if-changed={input}");
     }
     let (target, out) = (env::var("TARGET")?, PathBuf::from(env::var("OUT_DIR")?));
@@ -29,7 +32,8 @@ fn build() -> Result<(), Box<dyn Error>> {
     let directory =
         out.ancestors().nth(4).ok_or("OUT_DIR is not inside a target directory")?.join("for-hosts");
     let status = Command::new(env::var("CARGO")?)
-        .args(["build", "--locked", "--package", "upshift-agent", "--profile", "agent", "--target", &target])
+        .args(["build", "--locked", "--profile", "agent", "--target", &target])
+        .args(PROGRAMS.iter().flat_map(|program| ["--package", program]))
         .arg("--target-dir")
         .arg(&directory)
         .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static")
@@ -38,19 +42,23 @@ fn build() -> Result<(), Box<dyn Error>> {
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
     if !status.success() {
-        return Err("the agent did not build".into());
+        return Err("the agent and the controllers did not build".into());
     }
-    std::fs::copy(directory.join(target).join("agent/upshift-agent"), out.join("agent"))?;
 
     println!("cargo::rerun-if-env-changed={OTHER_AGENT}");
-    let other = match env::var(OTHER_AGENT) {
-        Ok(path) => {
-            println!("cargo::rerun-if-changed={path}");
-            std::fs::read(&path).map_err(|error| format!("{OTHER_AGENT} names {path}: {error}"))?
-        }
-        Err(_) => Vec::new(),
-    };
-    Ok(std::fs::write(out.join("other-agent"), other)?)
+    for program in PROGRAMS {
+        std::fs::copy(directory.join(&target).join("agent").join(program), out.join(program))?;
+        let other = match env::var(OTHER_AGENT).map(|agent| Path::new(&agent).with_file_name(program)) {
+            Ok(path) => {
+                println!("cargo::rerun-if-changed={}", path.display());
+                std::fs::read(&path)
+                    .map_err(|error| format!("{OTHER_AGENT} needs {}: {error}", path.display()))?
+            }
+            Err(_) => Vec::new(),
+        };
+        std::fs::write(out.join(format!("other-{program}")), other)?;
+    }
+    Ok(())
 }
 
 fn check_libc(target: &str) -> Result<(), Box<dyn Error>> {

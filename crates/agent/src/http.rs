@@ -3,17 +3,14 @@
 use anyhow::{Context, Result};
 use std::collections::hash_map::{Entry, HashMap};
 use std::fs;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, RwLock};
 use std::time::Duration;
 use upshift_protocol::{HttpCall, HttpReply, Identity, Method, paths};
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-pub const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 const BODY_LIMIT: u64 = 8 << 20;
-/// Where Debian and the RHEL family keep the CAs that the host trusts.
-pub const TRUST_STORES: [&str; 2] =
-    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 
 /// PEM texts; empty where there is none.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -112,7 +109,17 @@ pub fn call_each(calls: &[HttpCall]) -> Vec<HttpReply> {
     replies
 }
 
+/// Held for reading by each call that changes something.
+static WRITES: RwLock<()> = RwLock::new(());
+
+/// Waits for the writes in progress, and holds back any other. An API server whose caller vanishes can leave
+/// half of a write behind, such as a Service's address without the Service.
+pub fn let_writes_finish() -> impl Sized {
+    WRITES.write()
+}
+
 pub fn call_within(call: &HttpCall, limit: Duration) -> HttpReply {
+    let _in_progress = (!call.only_reads()).then(|| WRITES.read());
     let mut first_failure = None;
     for server in &call.service.servers {
         let (url, body) =
@@ -155,6 +162,20 @@ mod tests {
     use super::*;
     use std::net::TcpListener;
     use upshift_protocol::Service;
+
+    #[test]
+    fn a_write_in_progress_is_answered_before_the_agent_may_end() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let servers = vec![format!("http://{}", listener.local_addr().unwrap())];
+        let write = Service { identity: Identity::Nobody, servers }.delete("/a");
+        std::thread::scope(|scope| {
+            scope.spawn(|| call(&write));
+            let caller = listener.accept().unwrap();
+            assert!(WRITES.try_write().is_err());
+            drop(caller);
+        });
+        assert!(WRITES.try_write().is_ok());
+    }
 
     #[test]
     fn a_service_that_gives_no_answer_is_asked_once() {

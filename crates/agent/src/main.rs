@@ -1,10 +1,10 @@
 //! The small program that upshift runs on a host: during a run over SSH, and between runs as services.
 
 mod change;
-mod command;
+
 mod etcd;
 mod evidence;
-mod files;
+
 mod firewall;
 mod history;
 mod http;
@@ -12,7 +12,7 @@ mod keys;
 mod ledger;
 mod light_runtime;
 mod lock;
-mod names;
+
 mod own_program;
 mod packages;
 mod probe;
@@ -30,30 +30,20 @@ mod wait;
 
 use anyhow::{Result, anyhow};
 use services::host_nft;
-use std::io::Write;
+
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::ExitCode;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::process::{Command, ExitCode};
 use std::time::Duration;
+use upshift_host::{command, files, guard, log, names};
+use upshift_protocol::paths;
 
 fn main() -> ExitCode {
-    // Whatever the login's mask, services must be able to enter the directories that are made for them.
-    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
-    let words: Vec<String> = std::env::args().collect();
-    let outcome = names::use_built_in_sources().and_then(|()| {
-        match &Vec::from_iter(words.iter().map(String::as_str))[..] {
-            [name, arguments @ ..] if Path::new(name).ends_with(host_nft::NAME) => host_nft::run(arguments),
-            [_, arguments @ ..] | arguments @ [] => run(arguments),
-        }
-    });
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            log(format!("fatal: {error:#}"));
-            ExitCode::FAILURE
-        }
-    }
+    upshift_host::main(|words| match words {
+        [name, arguments @ ..] if Path::new(name).ends_with(host_nft::NAME) => host_nft::run(arguments),
+        [_, arguments @ ..] | arguments @ [] => run(arguments),
+    })
 }
 
 fn run(arguments: &[&str]) -> Result<()> {
@@ -66,17 +56,18 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["firewall"] => firewall::apply(),
         ["firewall", "keep"] => firewall::keep(),
         ["light-runtime", arguments @ ..] => light_runtime::run(arguments),
-        ["network"] => services::network::run(),
+
         ["api-proxy"] => services::api_proxy::run(),
         ["answers", url] => wait::answers(url),
         ["upkeep"] => upkeep::run(),
         ["upkeep", "release-kubelet"] => upkeep::release_kubelet(),
         ["no-token-from", key_id] => keys::no_token_from(key_id),
-        ["approver"] => services::approver::run(),
+
         ["snapshot"] => etcd::snapshots::scheduled(),
-        ["collector"] => services::collector::run(),
-        ["login"] => services::login::run(),
-        ["provisioner", settings] => services::provisioner::run(settings),
+        // A host's stored units may still name the agent, until a run gets as far as writing them again.
+        ["network" | "approver" | "collector" | "login" | "provisioner", ..] => {
+            Err(Command::new(paths::CONTROLLERS).args(arguments).exec().into())
+        }
         ["mount", "prepare", name] => storage::mounts::prepare(name),
         ["mount", "release", name] => storage::mounts::release(name),
         ["mount", "check", name] => storage::mounts::check(name),
@@ -89,16 +80,6 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["proof-client", service] => services::proof::client(service),
         _ => Err(anyhow!("this program is started by upshift and by its systemd units")),
     }
-}
-
-/// A line for the journal or the pod's log.
-fn log(line: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "{line}");
-}
-
-/// The agent aborts on a panic, so no lock is ever poisoned.
-fn guard<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A listener's callers. Accepting one may fail for a while, as when no file can be opened.

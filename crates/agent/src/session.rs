@@ -11,7 +11,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
-use upshift_protocol::{FromAgent, HEARTBEAT, HttpCall, Request, SILENCE_LIMIT, ToAgent, frame, paths};
+use upshift_host::command::Failed;
+use upshift_protocol::{
+    ChangeFailure, FromAgent, HEARTBEAT, HttpCall, Request, SILENCE_LIMIT, ToAgent, frame, paths,
+};
 
 static LOCK: Mutex<Option<Lock>> = Mutex::new(None);
 /// Heartbeat periods spent in the current read, counted from 1; 0 while the agent is busy elsewhere.
@@ -84,7 +87,7 @@ fn answer(request: Request, body: Receiver<Vec<u8>>) -> Result<Value> {
         Request::Survey(questions) => to_value(survey::facts(&questions)?)?,
         Request::Clock => (SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as u64).into(),
         Request::Authority => crate::files::read_if_present(paths::AUTHORITY)?.into(),
-        Request::Change(changes) => to_value(change::make(&changes)?)?,
+        Request::Change(changes) => to_value(change::make(&changes).err().map(described))?,
         Request::Upload(target) => to_value(upload::receive(&target, body)?)?,
         Request::Share(offer) => to_value(crate::share::offer(offer)?)?,
         Request::Fetch(fetch) => to_value(crate::share::fetch(&fetch)?)?,
@@ -99,6 +102,15 @@ fn answer(request: Request, body: Receiver<Vec<u8>>) -> Result<Value> {
         Request::ReadSnapshot { path, offset } => to_value(crate::etcd::snapshots::read(&path, offset)?)?,
         Request::Probe(experiment) => probe::run(experiment)?,
     })
+}
+
+fn described(error: anyhow::Error) -> ChangeFailure {
+    let command = error.downcast_ref::<Failed>();
+    ChangeFailure {
+        program: command.and_then(|failed| failed.words.first().cloned()),
+        killed: command.is_some_and(|failed| failed.status.code().is_none()),
+        message: format!("{error:#}"),
+    }
 }
 
 fn send(message: &FromAgent) {
@@ -126,6 +138,7 @@ fn watch_for_silence() {
 
 /// Ending the process is what stops every step in progress, so the lock goes only with it.
 fn leave(code: i32) -> ! {
+    let _no_further_writes = http::let_writes_finish();
     let lock = crate::guard(&LOCK);
     if lock.is_some() {
         let _ = fs::remove_file(crate::lock::PATH);

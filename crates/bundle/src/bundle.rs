@@ -119,7 +119,8 @@ pub fn read_manifest(dir: &Path) -> Result<Manifest, Finding> {
         )
         .fix("Name a directory that `upshift bundle create` made. Unpack it first if it is an archive.")
     })?;
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let bytes = text.as_bytes();
     let invalid = |cause: String, line: usize| {
         Finding::error(id::BUNDLE_INVALID, format!("The bundle's manifest cannot be used: {cause}"))
             .at(Source { file: path.to_string_lossy().into(), line: line as u32 })

@@ -1,10 +1,10 @@
 //! Making a bundle appear whole or not at all, at a named place or in the cache.
 
 use crate::bundle::{Bundle, MANIFEST_FILE, read_manifest};
-use crate::manifest::{FORMAT, Origin, REGISTRY_IMAGE, ROUTER_IMAGE};
+use crate::manifest::{FORMAT, Origin};
 use crate::recipe::Recipe;
 use crate::staging::{Staging, Versions, unwritable};
-use crate::{Progress, digest, oci, packages, upstream};
+use crate::{Addon, Progress, digest, oci, packages, upstream};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
@@ -82,11 +82,12 @@ fn made_from_other_pins(recipe: &Recipe, parent: &Path, name: &str) -> Option<Bu
     let mut others = Vec::from_iter(parent.read_dir().ok()?.flatten());
     others.retain(|entry| entry.file_name().to_string_lossy().starts_with(release));
     others.sort_by_cached_key(|entry| entry.metadata().and_then(|found| found.modified()).ok());
-    let has_services = |bundle: &Bundle| {
-        let services = [(recipe.router, ROUTER_IMAGE), (recipe.registry, REGISTRY_IMAGE)];
-        services.iter().all(|(wanted, image)| !wanted || bundle.manifest().image(image).is_some())
+    let is_offered =
+        |addon: &&&Addon| recipe.origin == Origin::Upstream || addon.packaged_version().is_some();
+    let has_addons = |bundle: &Bundle| {
+        recipe.addons.iter().filter(is_offered).all(|addon| bundle.manifest().image(addon.name).is_some())
     };
-    others.iter().rev().filter_map(|entry| Bundle::open(entry.path()).ok()).find(has_services)
+    others.iter().rev().filter_map(|entry| Bundle::open(entry.path()).ok()).find(has_addons)
 }
 
 /// `$UPSHIFT_CACHE_DIR`, else `upshift` in `$XDG_CACHE_HOME` or `~/.cache`.
@@ -101,10 +102,10 @@ pub fn cache_dir() -> PathBuf {
 /// Ends in a hash of the pins, so that a release with other pins makes its own bundle.
 fn cache_name(recipe: &Recipe) -> Result<String, Finding> {
     let pins = match recipe.origin {
-        Origin::Upstream => upstream::fingerprint(recipe.minor()?),
+        Origin::Upstream => upstream::fingerprint(recipe.minor()?, &recipe.addons),
         Origin::Packages => packages::fingerprint(recipe)?,
     };
-    let hash = digest::hex_of(format!("{FORMAT} {pins} {} {}", recipe.router, recipe.registry).as_bytes());
+    let hash = digest::hex_of(format!("{FORMAT} {pins}").as_bytes());
     let release = match recipe.programs {
         Some(_) => "programs".to_owned(),
         None => recipe.kubernetes_version()?.to_string(),

@@ -145,9 +145,9 @@ fn read_roots(path: &Path) -> Result<Vec<Certificate<'static>>, Finding> {
         bad_setting(format!("{} cannot serve as a CA file: {cause}", path.display()))
             .fix("Name a file of PEM certificates.")
     };
-    let pem = std::fs::read_to_string(path).map_err(|error| unusable(error.to_string()))?;
+    let pem = std::fs::read(path).map_err(|error| unusable(error.to_string()))?;
     let mut roots = Vec::new();
-    for item in parse_pem(pem.trim_start_matches('\u{feff}').as_bytes()) {
+    for item in parse_pem(encoding_rs::UTF_8.decode(&pem).0.as_bytes()) {
         if let PemItem::Certificate(root) = item.map_err(|error| unusable(error.to_string()))? {
             roots.push(root);
         }

@@ -2,6 +2,7 @@
 //!
 //! A [`Recipe`] is made into a [`Bundle`] by [`create`] or [`cached`]. Hosts are filled from the bundle.
 
+mod addon;
 mod archive;
 mod bundle;
 mod create;
@@ -21,10 +22,11 @@ mod staging;
 mod tests;
 mod upstream;
 
+pub use addon::{Addon, Package};
 pub use archive::Layout;
 pub use bundle::Bundle;
 pub use create::{cache_dir, cached, create};
-pub use manifest::{Arch, Binary, Component, Image, Manifest, Origin, REGISTRY_IMAGE, ROUTER_IMAGE};
+pub use manifest::{Arch, Binary, Component, Image, Manifest, Origin};
 pub use push::{Destination, Pushed, push};
 pub use recipe::Recipe;
 pub use registry::Login;

@@ -39,9 +39,8 @@ impl Logins {
         let bytes =
             File::open(path).and_then(read_document).map_err(|error| unusable(&error.to_string(), 0))?;
         // The parser's own message could quote a password.
-        let Document { auths } =
-            serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes))
-                .map_err(|error| unusable("it is not JSON of the expected form", error.line()))?;
+        let Document { auths } = serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0)
+            .map_err(|error| unusable("it is not JSON of the expected form", error.line()))?;
         // The shortest name for a host wins: `docker login` keeps tokens that are no passwords beneath it.
         Ok(Self(auths.into_iter().rev().map(|(place, entry)| (host_of(&place), entry.login())).collect()))
     }

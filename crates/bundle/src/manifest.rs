@@ -31,9 +31,6 @@ pub const BINARIES: [(&str, Component); 13] = [
 pub const IMAGES: [&str; 7] =
     ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "etcd", "coredns", "pause"];
 
-pub const ROUTER_IMAGE: &str = "traefik";
-pub const REGISTRY_IMAGE: &str = "registry";
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Arch {

@@ -75,8 +75,11 @@ pub fn push(bundle: &Bundle, destination: &Destination, progress: Progress) -> R
     let network = Network::new(None, destination.ca_file.as_deref())?;
     let network = if destination.direct { network.direct() } else { network };
     let scheme = if destination.plain_http { "http" } else { "https" };
-    let mut registry =
-        Registry::new(&network, &format!("{scheme}://{}", destination.registry), destination.login.as_ref());
+    let mut registry = crate::registry::connect(
+        &network,
+        &format!("{scheme}://{}", destination.registry),
+        destination.login.as_ref(),
+    );
     let mut pushed = Pushed::default();
     for image in &bundle.manifest().images {
         let reference = destination.reference(image);

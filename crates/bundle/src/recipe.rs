@@ -3,7 +3,7 @@
 use crate::http::Network;
 use crate::logins::Logins;
 use crate::manifest::{Arch, Origin};
-use crate::{cache_dir, packages};
+use crate::{Addon, cache_dir, packages};
 use std::env;
 use std::path::PathBuf;
 use upshift_findings::{Finding, Secret, id};
@@ -24,9 +24,8 @@ pub struct Recipe {
     pub is_running: bool,
     /// For the packages source: a directory of programs that take the place of the packaged ones.
     pub programs: Option<PathBuf>,
-    /// Whether to add the router's image, and the registry's.
-    pub router: bool,
-    pub registry: bool,
+    /// The images to add to those of every bundle.
+    pub addons: Vec<&'static Addon>,
     /// Each is `SITE=URL`, or a `URL` that holds every site as `URL/SITE`.
     pub mirrors: Vec<String>,
     /// A proxy's URL, in place of `https_proxy`, `no_proxy` and the like.
@@ -42,7 +41,7 @@ pub struct Recipe {
 impl Recipe {
     /// Takes settings from `UPSHIFT_MIRROR` (comma-separated), `UPSHIFT_PROXY`, `UPSHIFT_CA_FILE` and
     /// `UPSHIFT_AUTH_FILE`.
-    pub fn new(origin: Origin, arch: Arch) -> Self {
+    pub fn new(origin: Origin, arch: Arch, addons: Vec<&'static Addon>) -> Self {
         let setting = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
         let mirrors = setting("UPSHIFT_MIRROR").unwrap_or_default();
         let mirrors = mirrors.split(',').map(str::trim).filter(|mirror| !mirror.is_empty());
@@ -52,8 +51,7 @@ impl Recipe {
             kubernetes: None,
             is_running: false,
             programs: None,
-            router: true,
-            registry: true,
+            addons,
             mirrors: mirrors.map(str::to_owned).collect(),
             proxy: setting("UPSHIFT_PROXY").map(Secret::new),
             ca_file: setting("UPSHIFT_CA_FILE").map(PathBuf::from),

@@ -6,8 +6,6 @@ use upshift_cluster::Ports;
 use upshift_cluster::provisioning::{Common, Role};
 use upshift_protocol::share::SHARE_PORT;
 
-const GLUSTER_PORTS: [RangeInclusive<u16>; 2] = [24007..=24008, 49152..=60999];
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Peer {
     Range(Ipv4Net),
@@ -44,6 +42,18 @@ pub fn groups_of(role: Role, etcd_on_masters: bool) -> &'static [&'static str] {
     }
 }
 
+/// The group that sets a role's servers apart from the others.
+fn own_group(role: Role) -> &'static str {
+    match role {
+        Role::Master => "master",
+        Role::Etcd => "etcd",
+        Role::Infra => "infra",
+        Role::App => "node",
+        Role::Storage => "cns",
+        Role::Balancer => "lb",
+    }
+}
+
 pub fn rules(common: &Common, outside: &Outside) -> Vec<Rule> {
     use Peer::{Group, Range};
     let range = |range: RangeInclusive<u16>| Some(Ports { range, udp: false });
@@ -70,10 +80,11 @@ pub fn rules(common: &Common, outside: &Outside) -> Vec<Rule> {
     // Nodes pass the bundle's files on to each other here.
     allow("node", tcp(SHARE_PORT), &[Group("node")]);
     allow("node", Some(Ports { range: common.vxlan_port..=common.vxlan_port, udp: true }), &[Group("node")]);
-    allow("infra", tcp(80), &and_local(outside.balancer));
-    allow("infra", tcp(443), &and_local(outside.balancer));
     allow("lb", tcp(common.endpoint_port), &and_local(outside.balancer));
-    GLUSTER_PORTS.into_iter().for_each(|ports| allow("cns", range(ports), &[Group("node")]));
+    for ports in &common.service_ports {
+        let from = if ports.public { and_local(outside.balancer) } else { vec![Group("node")] };
+        allow(own_group(ports.role), range(ports.tcp.clone()), &from);
+    }
     let node_ports = common
         .node_ports
         .iter()

@@ -131,8 +131,9 @@ fn read_roots(path: &Path) -> Result<RootCerts, Finding> {
         let message = format!("no certificate can be read from {}", path.display());
         Finding::error(id::CLOUD_CERTIFICATE, message).fix("name a file of PEM certificates")
     };
-    let pem = std::fs::read_to_string(path).map_err(|error| unusable().evidence([error.to_string()]))?;
-    let items = parse_pem(pem.trim_start_matches('\u{feff}').as_bytes()).flatten();
+    let bytes = std::fs::read(path).map_err(|error| unusable().evidence([error.to_string()]))?;
+    let pem = encoding_rs::UTF_8.decode(&bytes).0;
+    let items = parse_pem(pem.as_bytes()).flatten();
     let roots: Vec<_> = items
         .filter_map(|item| if let PemItem::Certificate(root) = item { Some(root) } else { None })
         .collect();

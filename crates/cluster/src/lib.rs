@@ -100,6 +100,7 @@ pub fn read(inventory: &Inventory, overrides: &Overrides) -> Reading {
         provider: provider::read(&reader),
         upkeep: upkeep::read(&reader),
         log_level: reader.shared("debug_level").parsed().unwrap_or_default(),
+        switches: reader.switches(),
         unfit_flags: reader.unfit_flags.take(),
         sources: Default::default(),
     };

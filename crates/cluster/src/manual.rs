@@ -22,7 +22,7 @@ fn generated() -> String {
         lines.extend(rows.iter().map(|row| {
             let scope = match row.scope {
                 Scope::Host => "host",
-                Scope::Masters => "masters",
+                Scope::Masters | Scope::Component => "masters",
                 Scope::Cluster => "cluster",
             };
             let fate = match row.fate {

@@ -16,6 +16,7 @@ pub struct Cluster {
     pub kubernetes: Option<String>,
     /// Where the inventory names no release: for each minor version, the flags that it would not take.
     pub unfit_flags: BTreeMap<String, Vec<Finding>>,
+    pub(crate) switches: BTreeMap<&'static str, bool>,
     pub bundle: Option<PathBuf>,
     /// The hosts are the lab's test hosts.
     pub lab: bool,
@@ -318,6 +319,12 @@ impl Cluster {
 
     pub fn has_registry(&self) -> bool {
         self.hosts.iter().flat_map(|host| &host.node).any(|node| node.registry)
+    }
+
+    /// A variable that the table gives the scope `component`, by its first name. `None` if it is not set.
+    pub fn switch(&self, name: &str) -> Option<bool> {
+        debug_assert!(crate::table::TABLE.position(name).is_some(), "{name} is not in the table");
+        self.switches.get(name).copied()
     }
 
     /// Whether `upshift_accept` names this loss.

@@ -136,8 +136,12 @@ fn openstack(reader: &Reader, kind: &Setting) -> ProviderKind {
 
 fn own_file(reader: &Reader, setting: &Setting, path: &str) -> String {
     let read = syntax::read_within(&syntax::local_path(path), LARGEST_FILE);
-    match read.and_then(|bytes| String::from_utf8(bytes).map_err(std::io::Error::other)) {
-        Ok(text) => text.trim_start_matches('\u{feff}').to_owned(),
+    let text = |bytes: Vec<u8>| match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(std::io::Error::other("it is not UTF-8 text")),
+    };
+    match read.and_then(text) {
+        Ok(text) => text,
         Err(error) => {
             let message = format!("{} cannot be read: {error}", setting.show(path));
             reader.report(

@@ -63,7 +63,7 @@ impl<'a> Reader<'a> {
     /// The value on which the hosts that matter must agree, or the default.
     pub fn shared(&self, name: &str) -> Rc<Setting> {
         let position = position(name);
-        let masters_first = TABLE.rows[position].scope == Scope::Masters;
+        let masters_first = matches!(TABLE.rows[position].scope, Scope::Masters | Scope::Component);
         let agreed = |masters_only: bool| {
             let members = self.members.iter().filter(|member| member.master || !masters_only);
             let mut values = members.filter_map(|member| Some((member, self.written(member, position)?)));
@@ -76,6 +76,16 @@ impl<'a> Reader<'a> {
         };
         let on_masters = if masters_first { agreed(true) } else { None };
         on_masters.or_else(|| agreed(false)).unwrap_or_else(|| self.defaults[position].clone())
+    }
+
+    /// Each of the components' switches that the inventory sets.
+    pub fn switches(&self) -> BTreeMap<&'static str, bool> {
+        let rows = TABLE.rows.iter().filter(|row| row.scope == Scope::Component);
+        let settings = rows.map(|row| (row.name(), self.shared(row.name())));
+        settings
+            .filter(|(_, setting)| setting.is_set())
+            .map(|(name, setting)| (name, setting.is_true()))
+            .collect()
     }
 
     /// What `work` makes of a setting, worked out once. Each variable has one such use.

@@ -120,10 +120,7 @@ pub fn is_quantity(text: &str) -> bool {
 
 /// A path on this machine, with `~/` expanded as Ansible does.
 pub fn local_path(text: &str) -> PathBuf {
-    match (text.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => text.into(),
-    }
+    shellexpand::tilde(text).into_owned().into()
 }
 
 /// A file's bytes, unless there are more than `limit`.

@@ -28,6 +28,8 @@ pub enum Scope {
     Masters,
     /// Every host that sets it must agree.
     Cluster,
+    /// As [`Self::Masters`], for a switch that one of the engine's components reads from [`crate::Cluster::switch`].
+    Component,
 }
 
 /// A variable that upshift reads.
@@ -153,6 +155,7 @@ fn parse_row(section: &'static str, line: &'static str) -> Row {
         "host" => Scope::Host,
         "masters" => Scope::Masters,
         "cluster" => Scope::Cluster,
+        "component" => Scope::Component,
         _ => panic!("unknown scope: {line}"),
     };
     let fate = match fate {

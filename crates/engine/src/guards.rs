@@ -1,52 +1,62 @@
 //! The refusals that protect a cluster's identity and data. Unlike checks, none can be waived.
 
-use crate::components::etcd::{self, Standing};
-use crate::components::{restore, rotation};
-use crate::intent::Intent;
+use crate::components::ALL;
+use crate::driver::View;
+use crate::intent::{Intent, Job};
+use crate::link::Fleet;
+use crate::live::Live;
 use crate::pki::{Signer, Stage};
+use crate::platform::etcd::{self, Standing};
+use crate::platform::{LEFTOVERS, OPENSHIFT, node};
 use crate::record::Settings;
-use crate::site::{ETCD_DATA, Machine, Site};
-use crate::survey::Live;
-use crate::upkeep;
+use crate::site::{ETCD_DATA, ETCD_PEER_PORT, Machine, Site};
+use crate::upkeep::{self, restore, rotation};
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 use upshift_findings::{Finding, has_errors, id};
 
-/// What shows that a host belongs, or belonged, to a cluster, and to which kind.
-pub const LEFTOVERS: [(&str, &str); 8] = [
-    ("/etc/origin/master/master-config.yaml", "OpenShift 3"),
-    ("/etc/origin/node/node-config.yaml", "OpenShift 3"),
-    ("/etc/kubernetes/pki/ca.crt", "Kubernetes"),
-    ("/etc/kubernetes/kubelet.conf", "Kubernetes"),
-    (crate::site::KUBELET_CERTIFICATE, "Kubernetes"),
-    ("/var/lib/rancher", "k3s or RKE2"),
-    ("/var/lib/k0s", "k0s"),
-    (ETCD_DATA, "etcd"),
-];
+const ELECTION_LIMIT: Duration = Duration::from_secs(30);
 
-/// Why no plan may be made. `limit` holds the hosts that may be changed.
-pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> Vec<Finding> {
-    if matches!(site.intent, Intent::Uninstall) {
+/// Members that have just found each other again need a moment to elect a leader, so a change that would be
+/// refused for want of one looks again until then.
+pub fn observe_before_change(site: &Site, intent: &Intent, fleet: &Fleet) -> Result<Live, Finding> {
+    let running = site.etcd_hosts().filter(|machine| machine.listens_on(ETCD_PEER_PORT)).count();
+    let wants_quorum = |live: &Live| {
+        let is_for_it = |refusal: &Finding| refusal.is_any_of(&[id::ETCD_QUORUM_LOST, id::CLUSTER_UNHEALTHY]);
+        live.members.is_none() && refusals(Job { site, live, intent, limit: None }).iter().any(is_for_it)
+    };
+    let began = Instant::now();
+    loop {
+        let live = crate::observe::observe(site, intent, fleet)?;
+        if running < 2 || !wants_quorum(&live) || began.elapsed() > ELECTION_LIMIT {
+            return Ok(live);
+        }
+        std::thread::sleep(Duration::from_secs(1));
+    }
+}
+
+/// Why no plan may be made.
+pub fn refusals(job: Job) -> Vec<Finding> {
+    let Job { site, live, intent, limit } = job;
+    if matches!(intent, Intent::Uninstall) {
         return upkeep::uninstall::refusals(site, live, limit);
     }
     let mut findings: Vec<_> = site.machines.iter().flat_map(|machine| of_host(site, machine)).collect();
-    let identity = [restore::refusals(site, live, limit.is_some()), identity(site, limit)].concat();
+    let identity = [restore::refusals(job), identity(site, limit)].concat();
     if !has_errors(&identity) {
-        findings.extend(rotation::refusals(site, live, limit.is_some()));
-        findings.extend(settings(site).into_iter().chain(own_ca(site)));
+        findings.extend(rotation::refusals(job));
+        findings.extend(settings(site).into_iter().chain(own_ca(site, intent)));
         // A removal is how such a member is put right.
-        findings
-            .extend(members(site, live).into_iter().filter(|_| !matches!(site.intent, Intent::Remove(_))));
+        findings.extend(members(job).into_iter().filter(|_| !matches!(intent, Intent::Remove(_))));
         // Data that is lost during an upgrade must be restored before the upgrade can carry on.
-        findings.extend(
-            upkeep::refusals(site, live, limit).into_iter().filter(|_| site.intent.backup().is_none()),
-        );
+        findings.extend(upkeep::refusals(job).into_iter().filter(|_| intent.backup().is_none()));
     }
     findings.extend(release(site));
-    findings.extend(crate::components::applications::refusals(site));
-    findings.extend(crate::harms::refusals(site, live, limit));
-    findings.extend(crate::components::virtual_address::refusals(site));
-    findings.extend(crate::components::storage::findings(site));
-    findings.extend(crate::components::cloud::refusals(site));
+    findings.extend(crate::harms::refusals(job));
+    if matches!(intent, Intent::Converge | Intent::Upgrade) {
+        findings.extend(ALL.checks(View::of(site)));
+    }
+    findings.extend(node::instance::refusals(site).filter(|_| intent.needs_bundle()));
     identity.into_iter().chain(findings).collect()
 }
 
@@ -121,7 +131,7 @@ fn of_host(site: &Site, machine: &Machine) -> Vec<Finding> {
         let message =
             format!("the host holds files of another cluster ({kind}), which upshift will not touch");
         let fix = match *kind {
-            "OpenShift 3" => {
+            OPENSHIFT => {
                 "OpenShift is not upgraded in place: install on other hosts and move the workloads, as docs/moving.md describes"
             }
             _ => {
@@ -185,10 +195,12 @@ fn settings(site: &Site) -> Vec<Finding> {
     let recorded = site.survey.settings().filter(|_| site.has_release());
     let Some(old) = recorded.max_by_key(|old| old.release() == site.target()) else { return Vec::new() };
     type Field = (&'static str, &'static str, fn(&Settings) -> String);
-    let fixed: [Field; 9] = [
+    let versions: [Field; 3] = [
         ("upshift_kubernetes_version", "Kubernetes version", |s| s.kubernetes.clone()),
         ("upshift_bundle", "etcd version", |s| s.etcd.clone()),
         ("upshift_bundle", "containerd version", |s| s.containerd.clone()),
+    ];
+    let fixed: [Field; 6] = [
         ("osm_cluster_network_cidr", "pod range", |s| s.pods.to_string()),
         ("openshift_portal_net", "service range", |s| s.services.to_string()),
         ("osm_host_subnet_length", "number of host bits", |s| {
@@ -199,19 +211,17 @@ fn settings(site: &Site) -> Vec<Finding> {
         ("openshift_node_vxlan_port", "VXLAN port", |s| s.vxlan_port.to_string()),
     ];
     let new = site.settings();
-    let is_fixed = |what: &str| !(site.intent.is_upgrade() && what.ends_with("version"));
-    let changed = fixed.into_iter().filter(|(_, what, field)| is_fixed(what) && field(old) != field(&new));
-    let refusal = |(variable, what, field): Field| {
+    let versions = versions.into_iter().filter(|_| !site.upgrading);
+    let versions = versions.map(|field| (field, id::VERSION_CHANGE, ", or use `upshift upgrade`"));
+    let all = versions.chain(fixed.map(|field| (field, id::SETTING_FIXED, "")));
+    let changed = all.filter(|((.., field), ..)| field(old) != field(&new));
+    let refusal = |((variable, what, field), id, or): (Field, _, &str)| {
         let message = format!(
             "the cluster's {what} is {}, and cannot safely be made {} in this way",
             field(old),
             field(&new)
         );
-        let (id, or) = if what.ends_with("version") {
-            (id::VERSION_CHANGE, ", or use `upshift upgrade`")
-        } else {
-            (id::SETTING_FIXED, "")
-        };
+
         Finding::error(id, message)
             .at(site.cluster.source_of(variable))
             .fix(format!("set {variable} so that it stays {}{or}", field(old)))
@@ -219,14 +229,14 @@ fn settings(site: &Site) -> Vec<Finding> {
     changed.map(refusal).collect()
 }
 
-fn own_ca(site: &Site) -> Option<Finding> {
+fn own_ca(site: &Site, intent: &Intent) -> Option<Finding> {
     let (asked, held) = (site.cluster.certificates.own_ca.as_ref()?, site.survey.authority()?);
     let is_next = match held.stage() {
         Some(Stage::Trust) => {
             held.other(Signer::Cluster).is_some_and(|next| next.is_certified_by(&asked.certificate))
         }
         Some(_) => false,
-        None => site.intent.rotates(crate::Rotated::Cas),
+        None => intent.rotates(crate::Rotated::Cas),
     };
     (!is_next && !held.cluster.is_certified_by(&asked.certificate)).then(|| {
         Finding::error(id::SETTING_FIXED, "the cluster has another CA than the inventory now names")
@@ -235,7 +245,7 @@ fn own_ca(site: &Site) -> Option<Finding> {
     })
 }
 
-fn members(site: &Site, live: &Live) -> Vec<Finding> {
+fn members(Job { site, live, intent, .. }: Job) -> Vec<Finding> {
     let refusal = |machine: &Machine| {
         let (id, message, fix) = match etcd::standing(site, live, machine) {
             Standing::Stranded => (
@@ -264,6 +274,6 @@ fn members(site: &Site, live: &Live) -> Vec<Finding> {
         Some(Finding::error(id, message).on(&machine.host.name).fix(fix))
     };
     // A restore gives every member its data, and undoing one starts only those that had some.
-    let restores = site.intent.backup().is_some() || site.intent.undoes_restore();
+    let restores = intent.backup().is_some() || intent.undoes_restore();
     site.etcd_hosts().filter(|_| !restores).filter_map(refusal).collect()
 }

@@ -1,6 +1,5 @@
 //! Kubeconfig files. They are written as JSON, which is YAML in which no value can pass for syntax.
 
-use crate::components::addons::ADMINISTRATORS;
 use crate::pki::{Authority, Request, Signer};
 use crate::site::Site;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,6 +7,9 @@ use serde_json::{Value, json};
 use time::Duration;
 use upshift_findings::{Finding, Secret};
 use upshift_protocol::paths;
+
+/// Unlike `system:masters`, this group's rights can be taken away.
+pub const ADMINISTRATORS: &str = "upshift:administrators";
 
 pub fn document(name: &str, cluster: &Value, user: &Value) -> String {
     let config = json!({
@@ -36,7 +38,7 @@ pub fn credential(name: &str) -> Value {
 
 /// A self-contained kubeconfig for a named administrator. Nothing is stored anywhere.
 pub fn for_operator(site: &Site, user: &str, hours: u32) -> Result<Secret, Finding> {
-    issue(site, site.survey.authority().ok_or_else(crate::status::not_installed)?, user, hours)
+    issue(site, site.survey.authority().ok_or_else(crate::survey::not_installed)?, user, hours)
 }
 
 pub fn issue(site: &Site, authority: &Authority, user: &str, hours: u32) -> Result<Secret, Finding> {

@@ -1,43 +1,64 @@
 //! From a described cluster to a running one.
 //!
 //! A [`Fleet`] reaches the hosts, and a [`Survey`] says what is on them. A [`Site`] joins that to the
-//! inventory, and [`Live`] adds what the running cluster says. From those, [`checks`] and [`plan()`]
-//! decide without touching a host, and [`run()`] carries the plan out.
+//! inventory, and [`Live`] adds what the running cluster says. With an [`Intent`] those make a [`Job`], from
+//! which [`refusals`], [`checks`] and [`plan()`] decide without touching a host. [`run()`] carries the plan out.
+//!
+//! Each group of modules below uses only those above it.
 
 pub mod backup;
-pub mod checks;
+mod link;
+pub mod part;
+mod pki;
+mod record;
+mod roles;
+
+mod census;
+pub mod history;
+mod kubeconfig;
+mod live;
+mod release;
+mod site;
+mod survey;
+
+mod host;
+mod kube;
+mod plan;
+
 mod components;
+mod driver;
+mod platform;
+
+pub mod checks;
 mod guards;
 mod harms;
-pub mod history;
 mod intent;
-mod kubeconfig;
-mod link;
-mod pki;
-mod plan;
-mod record;
-mod release;
+mod observe;
+mod planning;
 mod run;
+pub mod status;
+mod upkeep;
+
+#[cfg(test)]
+mod fixture;
 #[cfg(test)]
 mod simulation;
-mod site;
-pub mod status;
-mod survey;
-mod upkeep;
-#[cfg(test)]
-pub(crate) mod written;
 
-pub use components::restore::Restore;
-pub use guards::refusals;
-pub use intent::{Intent, Rotated, Rotation};
+pub use census::{Census, Certificate, State as CertificateState};
+pub use components::{addons, cloud_ports};
+pub use guards::{observe_before_change, refusals};
+pub use intent::{Intent, Job, Restore, Rotated, Rotation};
 pub use kubeconfig::{document as kubeconfig_document, for_operator as kubeconfig};
-pub use link::{ASKPASS_VARIABLE, AgentProgram, Fleet};
-pub use pki::census::{Census, Certificate, State as CertificateState};
-pub use plan::{Difference, Phase, Plan, Step, plan};
-pub use release::numbers as version_numbers;
+pub use link::{ASKPASS_VARIABLE, Fleet, HostPrograms};
+pub use live::Live;
+pub use observe::{observe, survey};
+pub use plan::{Difference, Phase, Step};
+pub use planning::{Plan, plan};
+pub use record::numbers as version_numbers;
 pub use run::{Event, Outcome, StepResult, run};
 pub use site::Site;
-pub use survey::{Live, Survey};
+pub use survey::{Survey, not_installed};
+pub use upkeep::backup::Source as BackupSource;
 pub use upkeep::uninstall::left_behind;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

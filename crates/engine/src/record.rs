@@ -68,3 +68,9 @@ pub fn parse<T: DeserializeOwned>(host: &str, path: &str, text: &str, known: u32
         finding.fix("restore it from a backup of the host; a master's authority.json can be copied from any other master")
     })
 }
+
+/// A version in a form that sorts. What is not a number counts as 0.
+pub fn numbers(version: &str) -> [u32; 3] {
+    let mut parts = version.trim_start_matches('v').split(['.', '-', '+', '~']);
+    std::array::from_fn(|_| parts.next().and_then(|part| part.parse().ok()).unwrap_or_default())
+}

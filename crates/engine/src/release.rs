@@ -5,8 +5,6 @@ use crate::site::{Machine, Site};
 use std::fmt;
 use upshift_releases::Minor;
 
-/// The stamp that holds a host's [`Release`]. An upgrade changes it last.
-pub const STAMP: &str = "release";
 /// The version that an upgrade has brought a master's API server to, ahead of the rest of the host.
 pub const API_STAMP: &str = "api-release";
 
@@ -23,12 +21,6 @@ impl fmt::Display for Release {
     }
 }
 
-/// A version in a form that sorts. What is not a number counts as 0.
-pub fn numbers(version: &str) -> [u32; 3] {
-    let mut parts = version.trim_start_matches('v').split(['.', '-', '+', '~']);
-    std::array::from_fn(|_| parts.next().and_then(|part| part.parse().ok()).unwrap_or_default())
-}
-
 impl Settings {
     /// The release that the cluster has or, once an upgrade has begun, is moving to.
     pub fn release(&self) -> Release {
@@ -42,7 +34,7 @@ impl Settings {
 
 impl Machine<'_> {
     pub fn release(&self) -> Option<Release> {
-        let stamp = self.facts.installed.stamps.get(STAMP).filter(|_| self.has_joined())?;
+        let stamp = self.stamp(crate::part::RELEASE).filter(|_| self.has_joined())?;
         let [kubernetes, etcd, containerd] = stamp.split(' ').collect::<Vec<_>>()[..] else { return None };
         Some(Release { kubernetes: kubernetes.into(), etcd: etcd.into(), containerd: containerd.into() })
     }
@@ -63,6 +55,11 @@ impl Site<'_> {
         let version =
             self.has_release().then(|| self.release().kubernetes.as_str()).or(self.survey.kubernetes());
         version.and_then(upshift_releases::find).unwrap_or_else(upshift_releases::default)
+    }
+
+    /// Whether this run is an upgrade that no earlier run has begun.
+    pub(crate) fn begins_upgrade(&self) -> bool {
+        self.upgrading && !self.survey.settings().any(|settings| settings.release() == self.target())
     }
 
     pub(crate) fn is_behind(&self, machine: &Machine) -> bool {

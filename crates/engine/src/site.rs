@@ -1,9 +1,10 @@
 //! The inventory joined to the survey. Each host's name and address are decided here, and only here.
 
-use crate::intent::Intent;
+use crate::part::Part;
 use crate::record::{Record, Settings};
 use crate::survey::{Survey, Surveyed};
 use ipnet::Ipv4Net;
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 use upshift_bundle::Manifest;
 use upshift_cloud::provider::Instance;
@@ -15,8 +16,7 @@ pub use upshift_protocol::etcd::{CLIENT_PORT as ETCD_CLIENT_PORT, PEER_PORT as E
 pub const ETCD_METRICS_PORT: u16 = 2381;
 pub const KUBELET_HEALTH_PORT: u16 = 10248;
 pub const KUBELET_PORT: u16 = 10250;
-pub const KUBE_PROXY_METRICS_PORT: u16 = 10249;
-pub const KUBE_PROXY_HEALTH_PORT: u16 = 10256;
+
 pub const VXLAN_OVERHEAD: u32 = 50;
 
 /// The Services whose addresses are known beforehand, by their place in the service range.
@@ -40,7 +40,10 @@ pub struct Site<'a> {
     storage_servers: Vec<(&'a Host, Vec<Ipv4Addr>)>,
     pub(crate) pod_mtu: u32,
     pub(crate) has_light_nodes: bool,
-    pub(crate) intent: Intent,
+    /// Hosts that are behind are to be moved to the bundle's release.
+    pub(crate) upgrading: bool,
+    /// The hosts that are being removed, whether they answer or not.
+    removed: BTreeSet<String>,
     /// The hosts that are being removed and still answer. They are not among `machines`.
     pub(crate) leaving: Vec<Machine<'a>>,
     /// `None` for commands that install nothing.
@@ -122,25 +125,27 @@ impl<'a> Site<'a> {
             storage_servers,
             pod_mtu,
             has_light_nodes: cluster.nodes().any(|node| node.light),
-            intent: Intent::Converge,
+            upgrading: false,
+            removed: BTreeSet::new(),
             leaving: Vec::new(),
             release,
         }
     }
 
-    pub fn with_intent(mut self, intent: Intent) -> Self {
-        if matches!(intent, Intent::Remove(_) | Intent::Restart { .. }) {
-            // Hosts that have yet to be installed are no concern of these.
-            self.machines.retain(|machine| machine.record.is_some());
-            self.leaving =
-                self.machines.extract_if(.., |machine| intent.removes(&machine.host.name)).collect();
-        }
-        Self { intent, vital: vital_among(&self.machines), ..self }
+    /// Only the hosts that have been installed, with those that are `removed` set apart as leaving.
+    pub(crate) fn installed_except(mut self, removed: BTreeSet<String>) -> Self {
+        self.machines.retain(|machine| machine.record.is_some());
+        self.leaving = self.machines.extract_if(.., |machine| removed.contains(&machine.host.name)).collect();
+        Self { removed, vital: vital_among(&self.machines), ..self }
+    }
+
+    pub(crate) fn removes(&self, host: &str) -> bool {
+        self.removed.contains(host)
     }
 
     /// The inventory's hosts, reached or not, less those that are being removed.
     pub(crate) fn staying(&self) -> impl Iterator<Item = &'a Host> {
-        self.cluster.hosts.iter().filter(|host| !self.intent.removes(&host.name))
+        self.cluster.hosts.iter().filter(|host| !self.removes(&host.name))
     }
 
     pub(crate) fn release(&self) -> &'a Manifest {
@@ -321,6 +326,11 @@ impl<'a> Machine<'a> {
 
     pub fn has(&self, path: &str) -> bool {
         self.facts.paths.contains_key(path)
+    }
+
+    /// There is one once upshift has begun that part on the host.
+    pub fn stamp(&self, part: Part) -> Option<&'a String> {
+        self.facts.installed.stamps.get(part.name())
     }
 
     pub fn has_joined(&self) -> bool {

@@ -1,11 +1,15 @@
 //! A cluster at a glance, and what is wrong with it.
 
-use crate::components::{addons, applications, control_plane, etcd, node, rotation, self_upkeep};
-use crate::intent::Rotated;
+use crate::census::{Census, Certificate, Kind};
+use crate::components::{ALL, dns};
+use crate::driver::View;
+use crate::intent::{Intent, Job, Rotated};
 use crate::link::Fleet;
-use crate::pki::census::{Census, Certificate, Kind};
+use crate::live::{Live, ready_node};
+use crate::platform::{control_plane, etcd, self_upkeep};
 use crate::site::{Machine, Site};
-use crate::survey::Live;
+use crate::survey::not_installed;
+use crate::upkeep::rotation;
 use serde::Serialize;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,7 +28,8 @@ pub struct Status {
     pub etcd_alarms: BTreeSet<String>,
     pub pod_network: String,
     pub dns_ready: u64,
-    pub services: applications::Summary,
+    /// A line on each component that has one, by its name.
+    pub services: BTreeMap<&'static str, String>,
     /// The certificate that expires first, leaving out kubelets', which renew themselves.
     pub first_expiry: Option<Certificate>,
     /// The newest first.
@@ -62,19 +67,13 @@ pub struct Snapshot {
     pub age_seconds: i64,
 }
 
-pub fn not_installed() -> Finding {
-    Finding::error(id::NOT_INSTALLED, "no master that answered holds a cluster")
-        .fix("`upshift apply` installs one")
-}
-
 /// The findings say what is unhealthy, not why.
 pub fn status(site: &Site, live: &Live) -> Result<(Status, Vec<Finding>), Finding> {
     let ids = site.survey.hosts.values().flat_map(|host| host.cluster_ids());
     let network = &site.cluster.network;
-    let dns =
-        live.objects.get(addons::DNS_DEPLOYMENT).and_then(|dns| dns["status"]["readyReplicas"].as_u64());
+    let dns = live.objects.get(dns::DEPLOYMENT).and_then(|dns| dns["status"]["readyReplicas"].as_u64());
     let census = Census::take(site, None);
-    let member = |member: &crate::survey::Member| {
+    let member = |member: &crate::live::Member| {
         let machine = site.etcd_hosts().find(|machine| etcd::member_of(live, machine) == Some(member));
         let database = machine.and_then(|machine| live.databases.get(&machine.host.name));
         MemberStatus {
@@ -102,7 +101,7 @@ pub fn status(site: &Site, live: &Live) -> Result<(Status, Vec<Finding>), Findin
                 format!("{} by the inventory's CNI plugin; Services in {}", network.pods, network.services)
             }
         },
-        services: applications::summary(site, live),
+        services: ALL.summaries(View::of(site), live),
         dns_ready: dns.unwrap_or_default(),
         first_expiry: census.certificates.into_iter().find(|certificate| certificate.kind != Kind::Kubelet),
         snapshots: snapshots(site),
@@ -122,25 +121,26 @@ pub fn status(site: &Site, live: &Live) -> Result<(Status, Vec<Finding>), Findin
             );
         }
     }
-    if live.api_answers && status.dns_ready == 0 {
-        findings.push(Finding::error(id::UNHEALTHY, "no CoreDNS pod is ready").fix(look));
+    for (object, problem) in ALL.object_problems(View::of(site), live) {
+        let finding = Finding::error(id::UNHEALTHY, format!("{object} is not healthy"));
+        findings.push(finding.evidence([upshift_diagnosis::redact(&problem)]).fix(look));
     }
     findings.extend(census.findings);
     findings.extend(site.etcd_hosts().filter_map(|machine| overdue(site, machine, &status.snapshots)));
     findings.extend(site.machines.iter().filter_map(self_upkeep::trouble));
-    findings.extend(crate::components::storage::unlimited_claims(site));
-    findings.extend(notices(site, live));
+    findings.extend(ALL.warnings(View::of(site)));
+    findings.extend(notices(Job { site, live, intent: &Intent::Converge, limit: None }));
     Ok((status, findings))
 }
 
 /// What deserves a word about a cluster that exists, whatever the command.
-pub fn notices(site: &Site, live: &Live) -> Vec<Finding> {
+pub fn notices(Job { site, live, intent, .. }: Job) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (rotated, what, command) in
         [(Rotated::Cas, "CAs", "rotate-ca"), (Rotated::Keys, "keys", "rotate-keys")]
     {
         let stage = site.survey.authority().and_then(|held| rotation::heading(held, rotated));
-        if stage.is_some() && !site.intent.rotates(rotated) {
+        if stage.is_some() && !intent.rotates(rotated) {
             let message =
                 format!("a rotation of the {what} is under way, and the old ones may still be trusted");
             findings.push(
@@ -149,7 +149,7 @@ pub fn notices(site: &Site, live: &Live) -> Vec<Finding> {
             );
         }
     }
-    findings.extend(control_plane::names::notice(site));
+    findings.extend(control_plane::names::notice(site, intent.mode()));
     if live.has_network_policies && site.uses_own_network() {
         let message = "the cluster has NetworkPolicies, and its pod network does not enforce them";
         findings.push(
@@ -174,7 +174,8 @@ fn host_status(site: &Site, live: &Live, machine: &Machine) -> HostStatus {
     let text = |pointer| Some(object.pointer(pointer)?.as_str()?.to_owned());
 
     let health = live.health.iter().filter(|((name, _), _)| *name == host.name);
-    let mut problems: BTreeMap<_, _> = health.map(|((_, part), problem)| (*part, problem.clone())).collect();
+    let mut problems: BTreeMap<_, _> =
+        health.map(|((_, part), problem)| (part.name(), problem.clone())).collect();
     if machine.record.is_none() {
         problems.insert("install", Some("the host is not part of the cluster yet".to_owned()));
     } else if host.node.is_some() {
@@ -196,7 +197,7 @@ fn host_status(site: &Site, live: &Live, machine: &Machine) -> HostStatus {
         if live.api_answers {
             problems.insert(
                 "node",
-                (!contains(object, &node::ready())).then(|| "the node is not Ready".to_owned()),
+                (!contains(object, &ready_node())).then(|| "the node is not Ready".to_owned()),
             );
         }
     }

@@ -79,8 +79,6 @@ pub fn check_decoded(text: &str) -> Result<(), Finding> {
 }
 
 pub fn expand_home(path: &str) -> PathBuf {
-    match (path.strip_prefix("~/").or_else(|| path.strip_prefix("$HOME/")), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
-    }
+    let path = path.strip_prefix("$HOME/").map_or(path.to_owned(), |rest| format!("~/{rest}"));
+    shellexpand::tilde(&path).into_owned().into()
 }

@@ -107,6 +107,16 @@ impl Change {
     }
 }
 
+/// Why a batch of changes stopped.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ChangeFailure {
+    pub message: String,
+    /// The program that failed, if one did.
+    pub program: Option<String>,
+    /// A signal ended it.
+    pub killed: bool,
+}
+
 /// What to do with the chunks that follow.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Upload {

@@ -20,7 +20,7 @@ pub mod share;
 pub mod snapshot;
 pub mod storage;
 
-pub use change::{Change, Upload};
+pub use change::{Change, ChangeFailure, Upload};
 pub use evidence::{ContainerLog, Evidence, UnitLog, UnitState};
 pub use facts::*;
 pub use http::{Condition, HttpCall, HttpReply, Identity, Method, Service, contains};

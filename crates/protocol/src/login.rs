@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use upshift_findings::Secret;
 
 pub const SETTINGS: &str = "/etc/upshift/login/settings.json";
-pub const DIRECTORY_CA: &str = "/etc/upshift/login/directory-ca.pem";
+
 /// On each master's loopback.
 pub const PORT: u16 = 10261;
 pub const GROUP: &str = "login.upshift.internal";

@@ -46,7 +46,7 @@ pub enum Request {
     History,
     /// `()`: stores records of runs, by name. Needs the lock.
     Remember(BTreeMap<String, String>),
-    /// `()`. Needs the lock.
+    /// `Option<ChangeFailure>`. Needs the lock.
     Change(Vec<Change>),
     /// `()`. Needs the lock.
     Upload(Upload),

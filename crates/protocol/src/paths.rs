@@ -1,6 +1,7 @@
 //! Names on a host that both upshift and its agent must know. The layout is kubeadm's.
 
 pub const AGENT: &str = "/usr/local/bin/upshift-agent";
+pub const CONTROLLERS: &str = "/usr/local/bin/upshift-controllers";
 pub const STATE: &str = "/var/lib/upshift";
 /// Which cluster the host belongs to.
 pub const RECORD: &str = "/var/lib/upshift/host.json";
@@ -15,6 +16,8 @@ pub const PKI: &str = "/etc/kubernetes/pki";
 pub const MANIFESTS: &str = "/etc/kubernetes/manifests";
 /// containerd writes this from a template once the kubelet has told it the node's subnet.
 pub const CNI_CONFIG: &str = "/etc/cni/net.d/10-containerd-net.conflist";
+/// containerd's environment, which may hold a proxy's login.
+pub const PROXY_FILE: &str = "/etc/upshift/proxy.env";
 pub const ETCD_HOME: &str = "/var/lib/etcd";
 pub const ETCD_DATA: &str = "/var/lib/etcd/member";
 /// With a time after it, data that a restore or a repair has set aside.

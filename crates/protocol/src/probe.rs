@@ -151,6 +151,8 @@ pub struct Wanted {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PullFault {
+    /// The request went through a proxy.
+    pub proxied: bool,
     pub kind: PullFaultKind,
     pub detail: String,
 }
@@ -158,6 +160,8 @@ pub struct PullFault {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PullFaultKind {
     Missing,
+    /// The manifest is there, and something that it names is not.
+    MissingLayer,
     WrongPlatform,
     Denied,
     Untrusted,

@@ -76,3 +76,8 @@ pub fn verify(mut snapshot: impl Read, bytes: u64) -> io::Result<()> {
         false => Err(io::Error::new(ErrorKind::InvalidData, "the snapshot does not match etcd's checksum")),
     }
 }
+
+/// Where etcd's data goes if it is set aside at that time.
+pub fn aside_path(at: OffsetDateTime) -> String {
+    format!("{}{}", crate::paths::ETCD_DATA_ASIDE, timestamp(at))
+}

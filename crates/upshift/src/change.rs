@@ -213,8 +213,9 @@ impl Run<'_> {
         self.sequel = plan.sequel.clone().filter(|_| finished);
         self.finished = finished;
         // An API server that has come up may have taken writes, which the old data lacks.
-        let has_served = (plan.steps.iter().zip(&outcome.steps))
-            .any(|(step, result)| step.part == "kube-apiserver" && matches!(result, StepResult::Done(..)));
+        let has_served = (plan.steps.iter().zip(&outcome.steps)).any(|(step, result)| {
+            step.part == upshift_engine::part::API_SERVER && matches!(result, StepResult::Done(..))
+        });
         if plan.fallback.is_some() && !finished && !has_served && !interrupted.load(Ordering::Relaxed) {
             (self.sequel, self.undone) = (plan.fallback.clone(), Some(outcome.findings.clone()));
         }

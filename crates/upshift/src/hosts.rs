@@ -5,15 +5,24 @@ use crate::report::{Exit, Outcome, Report};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::sync::LazyLock;
 use upshift_bundle::Bundle;
-use upshift_engine::{AgentProgram, Fleet, Intent, Live, Plan, Site, Survey, checks, status};
+use upshift_engine::{Fleet, HostPrograms, Intent, Job, Plan, Site, Survey, checks, status};
 use upshift_findings::{Finding, Severity, has_errors, merge};
 
 const DEFAULT_FORKS: usize = 50;
 
-static AGENT: LazyLock<AgentProgram> = LazyLock::new(|| {
+macro_rules! built {
+    ($name:literal) => {
+        include_bytes!(concat!(env!("OUT_DIR"), "/", $name))
+    };
+}
+
+static PROGRAMS: LazyLock<HostPrograms> = LazyLock::new(|| {
     let other = if cfg!(target_arch = "aarch64") { "x86_64" } else { "aarch64" };
-    AgentProgram::new(include_bytes!(concat!(env!("OUT_DIR"), "/agent")))
-        .with(other, include_bytes!(concat!(env!("OUT_DIR"), "/other-agent")))
+    HostPrograms::new(built!("upshift-agent"), built!("upshift-controllers")).with(
+        other,
+        built!("other-upshift-agent"),
+        built!("other-upshift-controllers"),
+    )
 });
 
 pub struct Hosts {
@@ -41,19 +50,19 @@ impl Hosts {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
 
         let forks = args.forks.or(loaded.inventory.config().forks).unwrap_or(DEFAULT_FORKS);
-        let (fleet, mut failures) = Fleet::connect(&loaded.cluster, loaded.limit.as_ref(), forks, &AGENT);
+        let (fleet, mut failures) = Fleet::connect(&loaded.cluster, loaded.limit.as_ref(), forks, &PROGRAMS);
         let held = holder.map(|holder| fleet.lock(holder)).unwrap_or_default();
         if !held.is_empty() {
             return Err(Report::new(Exit::Refused, merge(held.into_iter().chain(failures))));
         }
-        let (survey, unsurveyed) = Survey::take(&loaded.cluster, &fleet);
+        let (survey, unsurveyed) = upshift_engine::survey(&loaded.cluster, &fleet);
         failures.extend(unsurveyed);
         Ok(Self { loaded, fleet, survey, failures })
     }
 
     /// Over the same links, which keep their locks.
     pub fn survey_again(&mut self) {
-        let (survey, unsurveyed) = Survey::take(&self.loaded.cluster, &self.fleet);
+        let (survey, unsurveyed) = upshift_engine::survey(&self.loaded.cluster, &self.fleet);
         self.survey = survey;
         self.failures.extend(unsurveyed);
     }
@@ -92,22 +101,21 @@ impl Hosts {
     pub fn preflight<'a>(&'a self, bundle: Option<&'a Bundle>, intent: Intent) -> Outcome<Preflight<'a>> {
         let limit = self.loaded.limit.as_ref();
         let (checked, (stopping, missed)) = (intent.needs_checks(), self.sort_failures(&intent));
-        let site =
-            Site::new(&self.loaded.cluster, &self.survey, bundle.map(Bundle::manifest)).with_intent(intent);
-        let live = Live::observe_before_change(&site, &self.fleet)
+        let site = intent.narrow(Site::new(&self.loaded.cluster, &self.survey, bundle.map(Bundle::manifest)));
+        let live = upshift_engine::observe_before_change(&site, &intent, &self.fleet)
             .map_err(|lost| self.refuse(self.failures.iter().cloned().chain([lost])))?;
+        let job = Job { site: &site, live: &live, intent: &intent, limit };
         let findings = [
-            upshift_engine::refusals(&site, &live, limit),
+            upshift_engine::refusals(job),
             if checked { checks::run(&site, &live, &self.fleet) } else { Vec::new() },
-            status::notices(&site, &live),
+            status::notices(job),
         ]
         .concat();
         if has_errors(&findings) || !stopping.is_empty() {
             let missed = missed.into_iter().map(as_warning);
             return Err(self.refuse(stopping.into_iter().chain(findings).chain(missed)));
         }
-        let mut plan =
-            upshift_engine::plan(&site, &live, limit, &AGENT).map_err(|finding| self.refuse([finding]))?;
+        let mut plan = upshift_engine::plan(job, &PROGRAMS).map_err(|finding| self.refuse([finding]))?;
         plan.add_differences(&site, &self.fleet);
         Ok(Preflight {
             site,

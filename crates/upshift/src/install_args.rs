@@ -117,7 +117,9 @@ fn cached_bundle(hosts: &Hosts, intent: &Intent, output: &Output) -> Outcome<Bun
     let cluster = &hosts.loaded.cluster;
     let origin = if cluster.lab { Origin::for_lab() } else { Origin::Upstream };
     let arch = hosts.survey.architecture(cluster).and_then(Arch::from_uname);
-    let mut recipe = Recipe::new(origin, arch.unwrap_or(Arch::Amd64));
+    // All labs share one bundle, which has every image.
+    let addons = upshift_engine::addons(Some(cluster).filter(|cluster| !cluster.lab));
+    let mut recipe = Recipe::new(origin, arch.unwrap_or(Arch::Amd64), addons);
     // `1.36` means the cluster's own patch release, to all but an upgrade that has a later one to go to.
     let asked = cluster.kubernetes.as_deref();
     let running = hosts.survey.kubernetes().filter(|running| {
@@ -128,10 +130,7 @@ fn cached_bundle(hosts: &Hosts, intent: &Intent, output: &Output) -> Outcome<Bun
     });
     recipe.is_running = running.is_some();
     recipe.kubernetes = running.or(asked).map(str::to_owned);
-    // All labs share one bundle, which has every image.
-    if !cluster.lab {
-        (recipe.router, recipe.registry) = (cluster.has_router(), cluster.has_registry());
-    }
+
     recipe.validate().map_err(Report::bad_input)?;
     upshift_bundle::cached(&recipe, &|line| output.note(line))
         .map_err(|fault| crate::commands::bundle::report(vec![fault]))

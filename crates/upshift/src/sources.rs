@@ -22,10 +22,11 @@ impl Sources {
     pub fn open(args: &InventoryArgs) -> Outcome<Self> {
         let options = args.options()?;
         let written = Inventory::load(&options).map_err(bad_input)?;
-        let asked = match written.hosts_in("masters").is_empty() {
+        let mut asked = match written.hosts_in("masters").is_empty() {
             true => upshift_cloud::describe(&options).map_err(bad_input)?,
             false => None,
         };
+        asked.iter_mut().for_each(|asked| asked.common.service_ports = upshift_engine::cloud_ports());
         Ok(Self { options, written, asked })
     }
 

@@ -1,6 +1,6 @@
 //! Takes, lists and hands out snapshots of this host's etcd member.
 
-use crate::{files, http, services};
+use crate::{files, http};
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
@@ -17,7 +17,7 @@ const LONGEST: Duration = Duration::from_secs(1500);
 
 /// The timer's work.
 pub fn scheduled() -> Result<()> {
-    let settings: Settings = services::settings(snapshot::SETTINGS)?;
+    let settings: Settings = upshift_host::settings(snapshot::SETTINGS)?;
     // A member that is cut off would push good snapshots out with copies of stale data.
     let health = http::call(&own_member().get(HEALTH));
     ensure!(health.is_success(), "no snapshot is taken while etcd is not healthy: {}", health.complaint());

@@ -36,7 +36,7 @@ pub fn keep() -> Result<()> {
             continue;
         }
         checked = generation;
-        let settings = crate::services::settings(FIREWALL_SETTINGS)?;
+        let settings = upshift_host::settings(FIREWALL_SETTINGS)?;
         let chains = nftables::site_chains().unwrap_or_default();
         if nftables::are_lost(&settings, &chains) || iptables::are_lost(&settings, &chains) {
             checked = None;
@@ -47,7 +47,7 @@ pub fn keep() -> Result<()> {
 }
 
 pub fn apply() -> Result<()> {
-    let settings: FirewallSettings = crate::services::settings(FIREWALL_SETTINGS)?;
+    let settings: FirewallSettings = upshift_host::settings(FIREWALL_SETTINGS)?;
     // A reload and the service's own repair must not both insert the same rules.
     let turn = File::open(FIREWALL_SETTINGS)?;
     turn.lock()?;

@@ -2,7 +2,8 @@
 
 use super::{proxy, registry};
 use crate::files::text;
-use crate::http::{TRUST_STORES, certificates, read_reply};
+use crate::http::{certificates, read_reply};
+use upshift_host::TRUST_STORES;
 use upshift_protocol::HttpReply;
 use upshift_protocol::probe::{Fetch, Unanswered};
 use ureq::http::{Request, Uri};

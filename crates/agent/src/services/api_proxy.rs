@@ -42,7 +42,7 @@ pub fn run() -> Result<()> {
     let path = format!("{API_PROXY_STATE}/masters.json");
     let mut learned: Learned =
         files::versioned(&path, &files::text(&path), SETTINGS_VERSION).unwrap_or_default();
-    let mut settings: ApiProxySettings = super::settings(API_PROXY_SETTINGS)?;
+    let mut settings: ApiProxySettings = upshift_host::settings(API_PROXY_SETTINGS)?;
     // Each host has an order of its own, which spreads them over the masters.
     let order = RandomState::new();
     let proxy =
@@ -63,7 +63,7 @@ pub fn run() -> Result<()> {
             let kept = files::write(&path, 0o600, None, json!(learned).to_string());
             kept.unwrap_or_else(|error| crate::log(format!("{error:#}")));
         }
-        settings = super::settings(API_PROXY_SETTINGS).unwrap_or(settings);
+        settings = upshift_host::settings(API_PROXY_SETTINGS).unwrap_or(settings);
         guard(&proxy).servers = servers(&settings, &learned, &order);
         thread::sleep(LOOK_EVERY);
     }

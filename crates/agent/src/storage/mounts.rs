@@ -1,19 +1,13 @@
 //! The directories on which network filesystems are mounted.
 
 use crate::{command, files};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 use rustix::mount::{UnmountFlags, unmount};
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use upshift_host::storage::answers;
 use upshift_protocol::storage::{DISKS, MOUNTS, mount_service};
-
-/// A mount point as the kernel's table or `/etc/fstab` writes it.
-pub fn unescape(point: &str) -> String {
-    let escapes = [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")];
-    escapes.iter().fold(point.to_owned(), |point, (code, character)| point.replace(code, character))
-}
 
 fn detach(point: &str) {
     // A client that died leaves its mount behind, and there may be one on top of another.
@@ -53,14 +47,6 @@ pub fn release_all() -> Result<()> {
     let disks = files::names_in(DISKS).into_iter().map(|name| Path::new(DISKS).join(name));
     let parents = Path::new(MOUNTS).ancestors().take(2).map(Path::to_owned);
     disks.chain([DISKS.into()]).chain(parents).for_each(|directory| drop(fs::remove_dir(directory)));
-    Ok(())
-}
-
-/// One `stat` shows both that it is mounted and that it answers: a GlusterFS client mounts for a moment even
-/// if it has no volume. Another process asks, since a mount whose server is gone holds its caller for ever.
-pub fn answers(point: &str) -> Result<()> {
-    let device = command::run(&["timeout", "--signal=KILL", "15", "stat", "--format=%d", point])?;
-    ensure!(device.trim() != fs::metadata(MOUNTS)?.dev().to_string(), "nothing is mounted on {point}");
     Ok(())
 }
 

@@ -1,14 +1,10 @@
 //! Looks at the host, and changes nothing.
 
-mod disks;
 mod fapolicyd;
 mod network;
 mod system;
 mod units;
 
-pub use disks::of as disk_of;
-
-pub use network::mangles_offloaded_checksums;
 pub use units::units;
 
 use crate::ledger::Ledger;
@@ -17,6 +13,7 @@ use anyhow::Result;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::thread;
+use upshift_host::disks;
 use upshift_protocol::{Facts, Installed, Questions, UnitState, paths};
 
 const NAMES_PER_DIRECTORY: usize = 20;

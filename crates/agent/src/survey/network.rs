@@ -32,7 +32,7 @@ pub fn survey(names: &[String]) -> Result<Network> {
             .map(|route| Route { destination: route.destination, interface: route.interface })
             .collect(),
         interfaces,
-        mangles_offloaded_checksums: mangles_offloaded_checksums(),
+        mangles_offloaded_checksums: upshift_host::mangles_offloaded_checksums(),
         listeners: listeners(),
         resolvers: RESOLVER_FILES.into_iter().filter(|path| Path::new(path).exists()).map(resolver).collect(),
         resolved: thread::scope(|scope| {
@@ -45,12 +45,6 @@ pub fn survey(names: &[String]) -> Result<Network> {
         filters_input: firewall.filters_input,
         rules_loaded: firewall.rules_loaded,
     })
-}
-
-/// VMware's device does. It may lie beneath a bond or a VLAN, so every device counts.
-pub fn mangles_offloaded_checksums() -> bool {
-    let driver = |name: &String| fs::read_link(format!("/sys/class/net/{name}/device/driver")).ok();
-    names_in("/sys/class/net").iter().filter_map(driver).any(|driver| driver.ends_with("vmxnet3"))
 }
 
 fn interfaces() -> Result<Vec<Interface>> {

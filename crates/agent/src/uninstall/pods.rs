@@ -1,10 +1,10 @@
 //! Ends the host's pods, and lets go of what they had mounted and linked.
 
-use crate::storage::mounts::unescape;
 use crate::{command, files};
 use anyhow::{Context, Result, ensure};
 use rustix::mount::{UnmountFlags, unmount};
 use std::path::Path;
+use upshift_host::disks::unescape;
 use upshift_protocol::paths;
 
 const NETWORKS: &str = "/run/netns";

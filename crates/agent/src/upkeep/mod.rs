@@ -10,7 +10,7 @@ use anyhow::Result;
 use upshift_protocol::certificates::{UPKEEP_SETTINGS, UpkeepSettings};
 
 pub fn run() -> Result<()> {
-    let settings: UpkeepSettings = crate::services::settings(UPKEEP_SETTINGS)?;
+    let settings: UpkeepSettings = upshift_host::settings(UPKEEP_SETTINGS)?;
     let renewed = renewal::run(&settings);
     renewed.and(if settings.etcd { crate::etcd::space::scheduled(&settings) } else { Ok(()) })
 }

@@ -3,7 +3,6 @@
 use super::restart;
 use super::turn::Turn;
 use crate::ledger::Ledger;
-use crate::services::signer;
 use crate::{files, http};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -11,9 +10,11 @@ use serde_json::json;
 use std::{fs, thread};
 use time::{Duration, OffsetDateTime};
 use upshift_findings::Secret;
+use upshift_host::signers;
 use upshift_protocol::certificates::{Grant, RENEWAL_OF, RENEWAL_SIGNER, Signer, UpkeepSettings};
 use upshift_protocol::{Method, Service, paths};
 
+const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 const LOOKS_FOR_ANSWER: u32 = 60;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,14 +78,14 @@ pub fn run(settings: &UpkeepSettings) -> Result<()> {
 }
 
 fn replace_all(settings: &UpkeepSettings) -> Result<()> {
-    let signers = settings.master.then(|| signer::load(paths::AUTHORITY)).transpose()?;
+    let cas = settings.master.then(|| signers::load(paths::AUTHORITY)).transpose()?;
     let mut renewed = Vec::new();
     for name in settings.grants.certificates.keys() {
         let Some(key) = files::read_if_present(&paths::key(name))?.map(Secret::new) else { continue };
         let unusable = |error: upshift_pki::Error| anyhow!("{name}: {}", error.0);
         let request = upshift_pki::signing_request(&key).map_err(unusable)?;
-        let certificate = match &signers {
-            Some(signers) => signer::sign(signers, &settings.grants, name, &request)?,
+        let certificate = match &cas {
+            Some(cas) => signers::sign(cas, &settings.grants, name, &request)?,
             None => ask(&settings.api, name, &request)?,
         };
         ensure!(
@@ -107,15 +108,14 @@ fn ask(api: &Service, name: &str, request: &str) -> Result<String> {
         "metadata": {"generateName": "upshift-renewal-", "annotations": {RENEWAL_OF: name}},
         "spec": {"signerName": RENEWAL_SIGNER, "request": BASE64_STANDARD.encode(request), "usages": ["digital signature"]},
     });
-    let made = http::call(&api.send(Method::Post, signer::REQUESTS, &object));
+    let made = http::call(&api.send(Method::Post, REQUESTS, &object));
     let Some(id) = made.json()["metadata"]["name"].as_str().map(str::to_owned) else {
         bail!("cannot ask for {name}: {}", made.complaint())
     };
     for _ in 0..LOOKS_FOR_ANSWER {
         thread::sleep(std::time::Duration::from_millis(500));
         if let Some(answer) =
-            http::call(&api.get(format!("{}/{id}", signer::REQUESTS))).json()["status"]["certificate"]
-                .as_str()
+            http::call(&api.get(format!("{}/{id}", REQUESTS))).json()["status"]["certificate"].as_str()
         {
             return Ok(String::from_utf8(BASE64_STANDARD.decode(answer)?)?);
         }

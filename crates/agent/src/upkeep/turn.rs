@@ -44,7 +44,7 @@ impl Turn {
 
     fn with(shared: Option<Shared>, settings: &UpkeepSettings) -> Result<Option<Self>> {
         let turn = Lock::for_upkeep()?.map(|lock| Self { _shared: shared, _lock: lock });
-        let present: UpkeepSettings = crate::services::settings(UPKEEP_SETTINGS)?;
+        let present: UpkeepSettings = upshift_host::settings(UPKEEP_SETTINGS)?;
         Ok(turn.filter(|_| present == *settings))
     }
 }

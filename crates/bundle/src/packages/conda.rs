@@ -1,6 +1,7 @@
 //! Programs from conda-forge, through micromamba.
 
-use super::{COREDNS, TRAEFIK, failed, run};
+use super::{COREDNS, failed, run};
+use crate::Package;
 use crate::manifest::Arch;
 use crate::recipe::Recipe;
 use serde::Deserialize;
@@ -34,7 +35,10 @@ pub fn install(
     if let Some(kubernetes) = kubernetes {
         command.args(["server", "node", "client"].map(|part| format!("kubernetes-{part}=={kubernetes}")));
     }
-    command.args(recipe.router.then(|| format!("traefik=={TRAEFIK}")));
+    command.args(recipe.addons.iter().filter_map(|addon| match addon.package {
+        Package::Conda(version) => Some(format!("{}=={version}", addon.name)),
+        _ => None,
+    }));
     run(recipe, command.arg(format!("coredns=={COREDNS}")))?;
     versions(prefix).map_err(|error| failed(format!("micromamba's records cannot be read: {error}")))
 }

@@ -1,12 +1,12 @@
 //! Images built from packaged programs, laid out as upstream's are so that one pod spec serves both.
 
 use super::layer::Layer;
-use super::{BUSYBOX, CATATONIT, DISTRIBUTION, TRAEFIK, Unpacked, programs, system};
-use crate::linking;
-use crate::manifest::{Arch, REGISTRY_IMAGE, ROUTER_IMAGE};
+use super::{BUSYBOX, CATATONIT, Unpacked, system};
+use crate::manifest::Arch;
 use crate::oci::{self, Descriptor};
 use crate::recipe::Recipe;
 use crate::staging::{Staging, Versions};
+use crate::{Package, Progress, linking};
 use serde_json::{Value, json};
 use std::io;
 use std::path::PathBuf;
@@ -29,6 +29,7 @@ pub fn build(
     versions: &Versions,
     unpacked: &Unpacked,
     staging: &mut Staging,
+    progress: Progress,
 ) -> io::Result<()> {
     let (arch, debian, own) = (recipe.arch, &unpacked.debian, &unpacked.own);
     let (lib, loader, loader_dir) = system(arch);
@@ -72,16 +73,20 @@ pub fn build(
         (with(Layer::default(), "coredns", unpacked.conda("coredns"))?, format!("v{}", versions.coredns));
     images.add("coredns", &tag, Some(&libc), coredns, json!({"Entrypoint": ["/coredns"]}))?;
 
-    if recipe.router {
-        let (from, tag) =
-            (unpacked.conda("traefik"), format!("v{}", own.version_or(&programs::TRAEFIK, TRAEFIK)));
-        let traefik = on_path("traefik", from.clone())?.stripped("usr/local/bin/traefik", from);
-        images.add(ROUTER_IMAGE, &tag, Some(&libc), traefik, json!({}))?;
-    }
-    if recipe.registry {
-        let registry = on_path("registry", own.path_or("registry", bin.join("docker-registry")))?;
-        let tag = own.version_or(&programs::REGISTRY, DISTRIBUTION).to_string();
-        images.add(REGISTRY_IMAGE, &tag, Some(&libc), registry, json!({}))?;
+    for addon in &recipe.addons {
+        let (name, path) = (addon.name, addon.path.trim_start_matches('/'));
+        let Some(version) = own.version_of(name).or(addon.packaged_version()) else {
+            progress(&format!("Going on without {name}, which no package has; --programs can supply it"));
+            continue;
+        };
+        let layer = match addon.package {
+            Package::Debian(program, _) => {
+                with(Layer::default(), path, own.path_or(name, bin.join(program)))?
+            }
+            // conda-forge leaves the symbols in.
+            _ => with(Layer::default(), path, unpacked.conda(name))?.stripped(path, unpacked.conda(name)),
+        };
+        images.add(name, &addon.tag(version), Some(&libc), layer, json!({}))?;
     }
 
     // Like upstream's pause, `catatonit -P` reaps orphans and leaves on SIGTERM.

@@ -6,10 +6,10 @@ mod images;
 mod layer;
 mod programs;
 
-use crate::Progress;
 use crate::manifest::{Arch, BINARIES, Component};
 use crate::recipe::{Recipe, bad_setting};
 use crate::staging::{Staging, Versions};
+use crate::{Package, Progress};
 use programs::Programs;
 use std::fs::File;
 use std::io;
@@ -24,8 +24,6 @@ const ETCD: Version = Version([3, 5, 16]);
 const COREDNS: Version = Version([1, 8, 4]);
 const BUSYBOX: Version = Version([1, 37, 0]);
 const CATATONIT: Version = Version([0, 2, 1]);
-const TRAEFIK: Version = Version([3, 7, 1]);
-const DISTRIBUTION: Version = Version([2, 8, 3]);
 
 /// Upstream versions. Debian's own revision moves with its security updates.
 const DEBIAN: [(&str, Version); 9] = [
@@ -44,14 +42,15 @@ const DEBIAN: [(&str, Version); 9] = [
 const IMAGE_REVISION: u32 = 1;
 
 pub fn fingerprint(recipe: &Recipe) -> Result<String, Finding> {
-    let own = Programs::find(recipe.programs.as_deref(), recipe.arch)?.digests()?;
+    let own = Programs::find(recipe)?.digests()?;
+    let addons = Vec::from_iter(recipe.addons.iter().map(|addon| (addon.name, addon.package)));
     let asked = recipe.asked().filter(|_| !own.is_empty());
-    Ok(format!("{IMAGE_REVISION} {COREDNS} {TRAEFIK} {DISTRIBUTION} {DEBIAN:?} {own:?} {asked:?}"))
+    Ok(format!("{IMAGE_REVISION} {COREDNS} {addons:?} {DEBIAN:?} {own:?} {asked:?}"))
 }
 
 /// Whether the recipe's own programs decide its version of Kubernetes.
 pub fn brings_kubernetes(recipe: &Recipe) -> Result<bool, Finding> {
-    Ok(Programs::find(recipe.programs.as_deref(), recipe.arch)?.has(&programs::KUBERNETES))
+    Ok(Programs::find(recipe)?.has(&programs::KUBERNETES))
 }
 
 /// Where each program is, once the packages are unpacked.
@@ -87,12 +86,14 @@ pub fn gather(
 ) -> Result<Versions, Finding> {
     let [conda, debian, apt] = ["conda", "debian", "apt"].map(|name| scratch.join(name));
     progress(&format!("Fetching containerd {CONTAINERD}, etcd {ETCD} and their companions from Debian 13"));
-    let for_registry = [("docker-registry", DISTRIBUTION)].into_iter().filter(|_| recipe.registry);
-    let pins = Vec::from_iter(DEBIAN.into_iter().chain(for_registry));
+    let for_addons = recipe.addons.iter().filter_map(|addon| match addon.package {
+        Package::Debian(name, version) => Some((name, version)),
+        _ => None,
+    });
+    let pins = Vec::from_iter(DEBIAN.into_iter().chain(for_addons));
     let mut inputs = debian::extract(recipe, &pins, &apt, &debian)?;
 
-    let (mut own, (libraries, loader, _)) =
-        (Programs::find(recipe.programs.as_deref(), recipe.arch)?, system(recipe.arch));
+    let (mut own, (libraries, loader, _)) = (Programs::find(recipe)?, system(recipe.arch));
     inputs.extend(own.ask_versions(&debian.join(libraries), loader)?.into_iter().chain(own.digests()?));
     let built = own.version(&programs::KUBERNETES);
     let kubernetes = built.map_or_else(|| recipe.kubernetes_version(), |built| as_asked(recipe, built))?;
@@ -108,7 +109,7 @@ pub fn gather(
     let unpacked = Unpacked { conda, debian, own };
     let packed = add_binaries(&unpacked, staging).and_then(|needs_glibc| {
         let versions = Versions { kubernetes, containerd, etcd, coredns, needs_glibc, inputs };
-        images::build(recipe, &versions, &unpacked, staging).map(|()| versions)
+        images::build(recipe, &versions, &unpacked, staging, progress).map(|()| versions)
     });
     packed.map_err(|error| failed(format!("The packages cannot be packed: {error}")))
 }

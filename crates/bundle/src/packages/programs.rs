@@ -1,10 +1,10 @@
 //! Programs that were built elsewhere, and take the place of the packaged ones.
 
 use super::failed;
+use crate::Addon;
 use crate::digest::Sum;
 use crate::linking;
-use crate::manifest::Arch;
-use crate::recipe::bad_setting;
+use crate::recipe::{Recipe, bad_setting};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -32,28 +32,33 @@ pub const CONTAINERD: Group =
     Group { name: "containerd", programs: &["containerd", "containerd-shim-runc-v2", "ctr"] };
 pub const ETCD: Group = Group { name: "etcd", programs: &["etcd", "etcdctl", "etcdutl"] };
 pub const COREDNS: Group = Group { name: "coredns", programs: &["coredns"] };
-pub const TRAEFIK: Group = Group { name: "traefik", programs: &["traefik"] };
-pub const REGISTRY: Group = Group { name: "registry", programs: &["registry"] };
+
 const RUNC: Group = Group { name: "runc", programs: &["runc"] };
 const CNI: Group = Group { name: "cni", programs: &["bridge", "host-local", "loopback", "portmap"] };
 
-const GROUPS: [Group; 8] = [KUBERNETES, CONTAINERD, RUNC, CNI, ETCD, COREDNS, TRAEFIK, REGISTRY];
+fn groups(addons: &[&'static Addon]) -> Vec<Group> {
+    let own =
+        addons.iter().map(|addon| Group { name: addon.name, programs: std::slice::from_ref(&addon.name) });
+    [KUBERNETES, CONTAINERD, RUNC, CNI, ETCD, COREDNS].into_iter().chain(own).collect()
+}
 
 #[derive(Default)]
 pub struct Programs {
+    addons: Vec<&'static Addon>,
     paths: BTreeMap<&'static str, PathBuf>,
     /// By group, once [`Self::ask_versions`] has run.
     versions: BTreeMap<&'static str, Version>,
 }
 
 impl Programs {
-    pub fn find(dir: Option<&Path>, arch: Arch) -> Result<Self, Finding> {
-        let Some(dir) = dir else { return Ok(Self::default()) };
+    pub fn find(recipe: &Recipe) -> Result<Self, Finding> {
+        let Some(dir) = &recipe.programs else { return Ok(Self::default()) };
+        let (arch, groups) = (recipe.arch, groups(&recipe.addons));
         let unusable =
             |cause: String| bad_setting(format!("{} cannot give programs: {cause}", dir.display()));
         let dir = dir.canonicalize().map_err(|error| unusable(error.to_string()).fix("Name a directory."))?;
         let mut paths = BTreeMap::new();
-        for Group { programs, .. } in GROUPS {
+        for Group { programs, .. } in &groups {
             let (held, lacking): (Vec<&str>, Vec<&str>) =
                 programs.iter().partition(|name| dir.join(name).is_file());
             if !held.is_empty() && !lacking.is_empty() {
@@ -65,7 +70,7 @@ impl Programs {
             paths.extend(held.into_iter().map(|name| (name, dir.join(name))));
         }
         if paths.is_empty() {
-            let names = Vec::from_iter(GROUPS.iter().flat_map(|group| group.programs).copied()).join(", ");
+            let names = Vec::from_iter(groups.iter().flat_map(|group| group.programs).copied()).join(", ");
             return Err(
                 unusable("it holds none that a bundle takes".into()).fix(format!("Those are {names}."))
             );
@@ -74,7 +79,7 @@ impl Programs {
             let cause = format!("{name} is not a Linux program for {arch}");
             return Err(unusable(cause).fix("Build it for the hosts' architecture, which --arch names."));
         }
-        Ok(Self { paths, versions: BTreeMap::new() })
+        Ok(Self { addons: recipe.addons.clone(), paths, versions: BTreeMap::new() })
     }
 
     pub fn has(&self, group: &Group) -> bool {
@@ -90,7 +95,11 @@ impl Programs {
     }
 
     pub fn version(&self, group: &Group) -> Option<Version> {
-        self.versions.get(group.name).copied()
+        self.version_of(group.name)
+    }
+
+    pub fn version_of(&self, group: &str) -> Option<Version> {
+        self.versions.get(group).copied()
     }
 
     /// Each program's digest, by its name among a bundle's inputs.
@@ -111,10 +120,13 @@ impl Programs {
     ) -> Result<BTreeMap<String, String>, Finding> {
         let mut said = BTreeMap::new();
         for (group, name) in
-            GROUPS.iter().flat_map(|group| group.programs.iter().map(move |name| (group, name)))
+            groups(&self.addons).iter().flat_map(|group| group.programs.iter().map(move |name| (group, name)))
         {
             let Some(path) = self.paths.get(name) else { continue };
-            let (version, word) = ask(name, path, libraries, loader)?;
+            let addon = self.addons.iter().find(|addon| addon.name == *name);
+            let arguments =
+                addon.map_or(version_arguments(name), |addon| std::slice::from_ref(&addon.version_argument));
+            let (version, word) = ask(path, arguments, libraries, loader)?;
             let first = *self.versions.entry(group.name).or_insert(version);
             if first != version {
                 let message = format!("{name} is version {version}, and {} is {first}", group.programs[0]);
@@ -126,14 +138,22 @@ impl Programs {
     }
 }
 
-fn ask(name: &str, path: &Path, libraries: &Path, loader: &str) -> Result<(Version, String), Finding> {
-    let arguments: &[&str] = match name {
+fn version_arguments(name: &str) -> &'static [&'static str] {
+    match name {
         "kubectl" => &["version", "--client"],
-        "etcdctl" | "etcdutl" | "traefik" => &["version"],
+        "etcdctl" | "etcdutl" => &["version"],
         "containerd-shim-runc-v2" => &["-v"],
         _ if CNI.programs.contains(&name) => &[],
         _ => &["--version"],
-    };
+    }
+}
+
+fn ask(
+    path: &Path,
+    arguments: &[&str],
+    libraries: &Path,
+    loader: &str,
+) -> Result<(Version, String), Finding> {
     let is_dynamic = linking::needs(path).is_ok_and(|needs| !needs.libraries.is_empty());
     let mut command = Command::new(if is_dynamic { libraries.join(loader) } else { path.to_owned() });
     if is_dynamic {

@@ -46,7 +46,7 @@ fn a_running_cluster_keeps_an_earlier_patch_and_any_cached_bundle_of_it() {
     let found =
         |recipe: &Recipe| cached_by(recipe, cache.path(), &quiet, |dir| mirror.create(recipe, dir)).unwrap();
     assert_eq!(found(&recipe).dir(), old.dir());
-    assert_ne!(found(&Recipe { router: true, ..recipe.clone() }).dir(), old.dir());
+    assert_ne!(found(&Recipe { addons: vec![&super::mirror::ADDON], ..recipe.clone() }).dir(), old.dir());
     assert_ne!(found(&Recipe { is_running: false, ..recipe }).dir(), old.dir());
 }
 
@@ -87,7 +87,7 @@ fn a_broken_download_resumes_and_one_whose_server_cannot_begins_again() {
 #[test]
 fn what_was_fetched_outlasts_a_later_failure_unless_it_is_damaged() {
     let (mirror, dir) = (Mirror::start(), TempDir::new().unwrap());
-    let recipe = Recipe { router: true, ..mirror.recipe() };
+    let recipe = Recipe { addons: vec![&super::mirror::ADDON], ..mirror.recipe() };
     let limited = Reply::status(429).header("retry-after", "21600");
     mirror.alter("/traefik/manifests/v", |replies| replies.insert(0, limited.clone()));
     let refusal = mirror.create(&recipe, dir.path()).unwrap_err();

@@ -4,7 +4,7 @@ use super::quiet;
 use super::server::{Reply, Server};
 use crate::create::create_by;
 use crate::digest::hex_of;
-use crate::{Arch, Bundle, Origin, Recipe, oci, upstream};
+use crate::{Addon, Arch, Bundle, Origin, Package, Recipe, oci, upstream};
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, HashMap};
@@ -18,6 +18,19 @@ const DOCKER: &str = "application/vnd.docker.distribution.manifest.v2+json";
 
 /// Each path's replies in turn. The last one stays.
 type Pages = HashMap<String, Vec<Reply>>;
+
+pub const ADDON: Addon = Addon {
+    name: "traefik",
+    site: "docker.io",
+    repository: "library/traefik",
+    tag_prefix: "v",
+    version: |_| upshift_releases::Version([1, 2, 3]),
+    digest: None,
+    path: "/traefik",
+    version_argument: "version",
+    package: Package::None,
+    optional: false,
+};
 
 pub struct Mirror {
     pub server: Server,
@@ -38,6 +51,7 @@ impl Mirror {
             kubernetes: LATER_PATCH.parse().unwrap(),
             ..upshift_releases::find("1.36").unwrap().upstream
         };
+        add_image(&mut pages, ADDON.site, ADDON.repository, "v1.2.3");
         for pins in upshift_releases::all().iter().map(|minor| &minor.upstream).chain([&later]) {
             for release in
                 [Arch::Amd64, Arch::Arm64].into_iter().flat_map(|arch| upstream::releases(pins, arch))
@@ -53,9 +67,6 @@ impl Mirror {
             }
             for (repository, tag) in upstream::repositories(pins) {
                 add_image(&mut pages, "registry.k8s.io", repository, &tag);
-            }
-            for (repository, tag) in upstream::services(pins, true, true) {
-                add_image(&mut pages, "docker.io", repository, &tag);
             }
         }
         let pages = Arc::new(Mutex::new(pages));
@@ -84,8 +95,7 @@ impl Mirror {
             kubernetes: None,
             is_running: false,
             programs: None,
-            router: false,
-            registry: false,
+            addons: Vec::new(),
             mirrors,
             proxy: None,
             ca_file: None,

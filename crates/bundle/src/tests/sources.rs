@@ -1,7 +1,7 @@
-use super::mirror::{Mirror, program};
+use super::mirror::{ADDON, Mirror, program};
 use super::server::Reply;
 use super::{quiet, snapshot};
-use crate::{Arch, Origin, Recipe, create, oci, upstream};
+use crate::{Addon, Arch, Origin, Recipe, create, oci, upstream};
 use std::collections::BTreeSet;
 use std::fs;
 use tempfile::TempDir;
@@ -56,14 +56,16 @@ fn each_release_pins_every_file_and_nothing_that_is_not_fetched() {
             BTreeSet::from_iter(files.map(|file| file.name())),
             minor.checksums.keys().cloned().collect()
         );
-        let sites = [
-            ("registry.k8s.io", upstream::repositories(pins)),
-            ("docker.io", upstream::services(pins, true, true)),
+        let images = upstream::repositories(pins)
+            .into_iter()
+            .map(|(name, tag)| format!("registry.k8s.io/{name}:{tag}"));
+        let addons = [
+            format!("docker.io/library/traefik:v{}", pins.traefik),
+            format!("docker.io/library/registry:{}", pins.registry),
         ];
-        let images = sites
-            .iter()
-            .flat_map(|(site, all)| all.iter().map(move |(name, tag)| format!("{site}/{name}:{tag}")));
-        assert!(BTreeSet::from_iter(images).is_superset(&minor.digests.keys().cloned().collect()));
+        assert!(
+            BTreeSet::from_iter(images.chain(addons)).is_superset(&minor.digests.keys().cloned().collect())
+        );
     }
 }
 
@@ -147,8 +149,10 @@ fn bad_settings_are_refused_without_showing_a_password() {
 #[test]
 #[ignore = "fetches packages with micromamba and apt"]
 fn the_same_packages_give_the_same_bundle_and_its_programs_are_the_versions_it_names() {
-    let recipe =
-        Recipe { kubernetes: Some("1.33".into()), ..Recipe::new(Origin::Packages, Arch::native().unwrap()) };
+    let recipe = Recipe {
+        kubernetes: Some("1.33".into()),
+        ..Recipe::new(Origin::Packages, Arch::native().unwrap(), Vec::new())
+    };
     let dir = TempDir::new().unwrap();
     let [first, second] =
         ["a", "a longer name"].map(|name| create(&recipe, dir.path().join(name), &quiet).unwrap());
@@ -166,18 +170,22 @@ fn the_same_packages_give_the_same_bundle_and_its_programs_are_the_versions_it_n
 }
 
 #[test]
-fn the_services_images_come_from_docker_hub_and_only_when_wanted() {
-    let mirror = Mirror::start();
-    let from_hub = |router, registry| {
-        let dir = tempfile::tempdir().unwrap();
-        let bundle = mirror.create(&Recipe { router, registry, ..mirror.recipe() }, dir.path()).unwrap();
-        let images = [crate::ROUTER_IMAGE, crate::REGISTRY_IMAGE].map(|name| bundle.manifest().image(name));
-        Vec::from_iter(images.into_iter().flatten().map(|image| image.reference.clone()))
+fn an_addon_comes_from_its_own_site_when_wanted_and_only_an_optional_one_may_be_absent() {
+    const ABSENT: Addon = Addon { repository: "absent/traefik", ..ADDON };
+    const OTHER_BYTES: Addon = Addon {
+        digest: Some("sha256:0000000000000000000000000000000000000000000000000000000000000000"),
+        ..ADDON
     };
-    assert_eq!(
-        from_hub(true, true),
-        ["docker.io/library/traefik:v3.7.20", "docker.io/library/registry:3.1.2"]
-    );
-    assert_eq!(from_hub(false, true), ["docker.io/library/registry:3.1.2"]);
-    assert_eq!(from_hub(false, false), [""; 0]);
+    let mirror = Mirror::start();
+    let made = |addons: &[&'static Addon]| {
+        let dir = tempfile::tempdir().unwrap();
+        let bundle = mirror.create(&Recipe { addons: addons.to_vec(), ..mirror.recipe() }, dir.path());
+        let reference = |bundle: crate::Bundle| Some(bundle.manifest().image(ADDON.name)?.reference.clone());
+        bundle.map(reference).map_err(|finding| finding.id)
+    };
+    assert_eq!(made(&[&ADDON]), Ok(Some("docker.io/library/traefik:v1.2.3".into())));
+    assert_eq!(made(&[]), Ok(None));
+    assert_eq!(made(&[&Addon { optional: true, ..ABSENT }]), Ok(None));
+    assert_eq!(made(&[&ABSENT]), Err("bundle-download-failed".into()));
+    assert_eq!(made(&[&OTHER_BYTES]), Err("bundle-download-failed".into()));
 }

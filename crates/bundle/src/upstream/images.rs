@@ -11,13 +11,6 @@ use serde_json::Value;
 use std::io;
 use ureq::http::Method;
 
-const ACCEPTED: [&str; 4] = [
-    oci::INDEX,
-    oci::MANIFEST,
-    "application/vnd.docker.distribution.manifest.list.v2+json",
-    "application/vnd.docker.distribution.manifest.v2+json",
-];
-
 pub struct Source<'a> {
     registry: Registry,
     /// The registry in the images' names, whichever mirror serves them.
@@ -38,7 +31,7 @@ impl<'a> Source<'a> {
         let path_start = url.match_indices('/').nth(2).map_or(url.len(), |(at, _)| at);
         let (origin, prefix) = url.split_at(path_start);
         Self {
-            registry: Registry::new(network, origin, login),
+            registry: crate::registry::connect(network, origin, login),
             site,
             root: format!("/v2{prefix}"),
             downloads,
@@ -80,9 +73,10 @@ impl<'a> Source<'a> {
     /// The digest and bytes of a manifest or index, by tag or digest.
     fn manifest(&mut self, repository: &str, name: &str) -> Result<(String, Vec<u8>), Fault> {
         let target = format!("{}/{repository}/manifests/{name}", self.root);
-        let accept = ACCEPTED.join(", ");
+
         let (registry, downloads) = (&mut self.registry, self.downloads);
-        let mut get = || registry.call(Method::GET, &target, &[("accept", &accept)], None);
+        let mut get =
+            || registry.call(Method::GET, &target, &[("accept", upshift_registry::MANIFESTS)], None);
         // Docker Hub counts these against its limit, so they too are kept for the next try.
         if let Some(sha256) = name.strip_prefix("sha256:") {
             return Ok((name.to_owned(), oci::read_document(downloads.fetch(sha256, |_| get())?)?));

@@ -3,20 +3,22 @@
 mod files;
 mod images;
 
-use crate::Progress;
 use crate::download::Downloads;
 use crate::http::{Fault, Network};
 use crate::logins::Logins;
 use crate::manifest::Arch;
 use crate::recipe::Recipe;
 use crate::staging::{Staging, Versions, unwritable};
+use crate::{Addon, Progress};
 use std::collections::BTreeMap;
 use upshift_findings::{Finding, id};
 use upshift_releases::{Minor, Upstream, Version};
 
 /// Stands for all that decides a bundle's contents.
-pub fn fingerprint(minor: &Minor) -> String {
-    format!("{:?} {:?} {:?}", minor.upstream, minor.checksums, minor.digests)
+pub fn fingerprint(minor: &Minor, addons: &[&Addon]) -> String {
+    let addons =
+        Vec::from_iter(addons.iter().map(|addon| (addon.name, (addon.version)(minor), addon.digest)));
+    format!("{:?} {:?} {:?} {addons:?}", minor.upstream, minor.checksums, minor.digests)
 }
 
 /// A file on a release site.
@@ -89,12 +91,6 @@ pub fn repositories(pins: &Upstream) -> Vec<(&'static str, String)> {
     kube.map(|name| (name, format!("v{}", pins.kubernetes))).into_iter().chain(others).collect()
 }
 
-/// The makers of the router and the registry publish their images on Docker Hub.
-pub fn services(pins: &Upstream, router: bool, registry: bool) -> Vec<(&'static str, String)> {
-    let router = router.then(|| ("library/traefik", format!("v{}", pins.traefik)));
-    router.into_iter().chain(registry.then(|| ("library/registry", pins.registry.to_string()))).collect()
-}
-
 /// `minor` is the recipe's own, but for tests.
 pub fn gather(
     recipe: &Recipe,
@@ -115,9 +111,18 @@ pub fn gather(
         gatherer.file(&release, staging)?;
     }
     let needs_glibc = staging.needs_glibc().map_err(|error| failure("the binaries", &error.into()))?;
-    gatherer.images("registry.k8s.io", "https://registry.k8s.io", repositories(&gatherer.pins), staging)?;
-    let from_hub = services(&gatherer.pins, recipe.router, recipe.registry);
-    gatherer.images("docker.io", "https://registry-1.docker.io", from_hub, staging)?;
+    for (repository, tag) in repositories(&gatherer.pins) {
+        gatherer.image("registry.k8s.io", repository, &tag, None, staging)?;
+    }
+    for addon in &recipe.addons {
+        gatherer.image(
+            addon.site,
+            addon.repository,
+            &addon.tag((addon.version)(minor)),
+            Some(addon),
+            staging,
+        )?;
+    }
 
     let Gatherer { pins: Upstream { kubernetes, containerd, etcd, coredns, .. }, downloads, inputs, .. } =
         gatherer;
@@ -168,29 +173,35 @@ impl Gatherer<'_> {
         Ok(())
     }
 
-    fn images(
+    fn image(
         &mut self,
         site: &'static str,
-        own_url: &str,
-        wanted: Vec<(&str, String)>,
+        repository: &str,
+        tag: &str,
+        addon: Option<&Addon>,
         staging: &mut Staging,
     ) -> Result<(), Finding> {
-        let url = self.recipe.mirror(site).unwrap_or_else(|| own_url.to_owned());
-        let login = if wanted.is_empty() { None } else { self.logins.of(&url)? };
-        let mut source = images::Source::new(&self.network, site, &url, login, &self.downloads);
-        for (repository, tag) in wanted {
-            let name = format!("{site}/{repository}:{tag}");
-            let pinned = self.minor.digests.get(&name).map(|pinned| format!("sha256:{}", pinned.0));
-            let place = format!("{url}/{repository}:{tag}");
-            (self.downloads.progress)(&format!("Fetching {place}"));
-            let pulled = source.pull(repository, &tag, pinned.as_deref(), self.recipe.arch, staging);
-            let digest = pulled.map_err(|fault| match (&fault, &pinned) {
-                (Fault::Absent(_), Some(pinned)) => failure(&format!("{place}@{pinned}"), &fault).fix(
+        let server = if site == "docker.io" { "registry-1.docker.io" } else { site };
+        let url = self.recipe.mirror(site).unwrap_or_else(|| format!("https://{server}"));
+        let (name, place) = (format!("{site}/{repository}:{tag}"), format!("{url}/{repository}:{tag}"));
+        let pinned = self.minor.digests.get(&name).map(|pinned| format!("sha256:{}", pinned.0));
+        let pinned = pinned.or_else(|| Some(addon?.digest?.to_owned()));
+        (self.downloads.progress)(&format!("Fetching {place}"));
+        let mut source =
+            images::Source::new(&self.network, site, &url, self.logins.of(&url)?, &self.downloads);
+        match (source.pull(repository, tag, pinned.as_deref(), self.recipe.arch, staging), pinned) {
+            (Ok(digest), _) => _ = self.inputs.insert(name, digest),
+            (Err(Fault::Absent(_)), _) if addon.is_some_and(|addon| addon.optional) => {
+                (self.downloads.progress)(&format!(
+                    "Going on without {name}, which the registry does not have"
+                ));
+            }
+            (Err(fault @ Fault::Absent(_)), Some(pinned)) => {
+                return Err(failure(&format!("{place}@{pinned}"), &fault).fix(
                     "A mirror must hold the image under that digest, with every architecture, as `skopeo copy --all` leaves it.",
-                ),
-                _ => failure(&place, &fault),
-            })?;
-            self.inputs.insert(name, digest);
+                ));
+            }
+            (Err(fault), _) => return Err(failure(&place, &fault)),
         }
         Ok(())
     }

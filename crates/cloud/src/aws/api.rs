@@ -103,7 +103,7 @@ pub fn judge(action: &str, reply: &Reply) -> Result<Xml, Fault> {
         return Ok(answer.unwrap_or_default());
     }
     let field = |name| Some(one_line(&answer.as_ref()?.find(name)?.value));
-    let code = field("Code").unwrap_or(format!("HTTP {}", reply.status));
+    let mut code = field("Code").unwrap_or(format!("HTTP {}", reply.status));
     let why = format!("{code}: {}", field("Message").unwrap_or("the answer is not AWS's".to_owned()));
     let finding = match NOT_LOGGED_IN.contains(&code.as_str()) {
         // The message for a wrong signature quotes the request, token and all.
@@ -114,6 +114,10 @@ pub fn judge(action: &str, reply: &Reply) -> Result<Xml, Fault> {
         false => Finding::error(id::CLOUD_REFUSED, format!("AWS refused {action}: {why}"))
             .fix("put that right and run the command again: it carries on"),
     };
+    // EC2 has no code of its own for a profile that it has yet to hear of.
+    if field("Message").is_some_and(|said| said.contains("Invalid IAM Instance Profile")) {
+        code = "InstanceProfile.NotFound".to_owned();
+    }
     Err(Fault { code, finding })
 }
 
@@ -237,9 +241,7 @@ impl Api {
         fields: &Fields<impl AsRef<str>, impl AsRef<str>>,
     ) -> Result<Xml, Fault> {
         let is_early = |fault: &Fault| {
-            fault.is_absence()
-                || ["InvalidTarget", "InvalidSubnet"].contains(&fault.code.as_str())
-                || fault.finding.message.contains("Invalid IAM Instance Profile")
+            fault.is_absence() || ["InvalidTarget", "InvalidSubnet"].contains(&fault.code.as_str())
         };
         self.insist(service, action, fields, (TRIES, is_early))
     }

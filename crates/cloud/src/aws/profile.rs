@@ -22,14 +22,14 @@ impl Profiles {
     pub fn load() -> Result<Self, Finding> {
         let name = env("AWS_PROFILE").or(env("AWS_DEFAULT_PROFILE")).unwrap_or("default".to_owned());
         let mut profiles = Self { name, ..Self::default() };
-        let home = PathBuf::from(env("HOME").unwrap_or("/".to_owned()));
+
         for (variable, file) in
             [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")]
         {
             let path = env(variable).unwrap_or(format!("~/.aws/{file}"));
-            let path = path.strip_prefix("~/").map_or(PathBuf::from(&path), |rest| home.join(rest));
-            match std::fs::read_to_string(&path) {
-                Ok(text) => profiles.add(&text, file == "credentials"),
+            let path = PathBuf::from(&*shellexpand::tilde(&path));
+            match std::fs::read(&path) {
+                Ok(bytes) => profiles.add(&encoding_rs::UTF_8.decode(&bytes).0, file == "credentials"),
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 // Going on could end at the instance's role, in another account.
                 Err(error) => {
@@ -45,7 +45,7 @@ impl Profiles {
 
     fn add(&mut self, text: &str, only_profiles: bool) {
         let (mut heading, mut outer) = (String::new(), None);
-        for written in text.trim_start_matches('\u{feff}').lines() {
+        for written in text.lines() {
             let line = written.trim();
             if let Some((name, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
                 heading = Vec::from_iter(name.split_whitespace()).join(" ");

@@ -43,8 +43,8 @@ pub fn read(reader: &Reader, providers: &Setting, login: &mut Login) {
     if let Some(path) = file.text() {
         match syntax::read_within(&syntax::local_path(&path), LARGEST_FILE) {
             Ok(bytes) => {
-                let text = String::from_utf8_lossy(&bytes);
-                let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
+                let text = encoding_rs::UTF_8.decode(&bytes).0;
+                let lines = text.lines().map(str::trim).zip(1..);
                 for (entry, line) in lines.filter(|(entry, _)| !entry.is_empty() && !entry.starts_with('#')) {
                     // A line with no colon may be a password, and so is not quoted.
                     let (name, hash) = entry.split_once(':').unwrap_or(("here", ""));

@@ -46,6 +46,8 @@ pub enum Cloud {
 /// What every cloud must know of the cluster.
 #[derive(Debug, Clone)]
 pub struct Common {
+    /// What the cluster's components listen on. The caller adds these, since only the engine knows them.
+    pub service_ports: Vec<ServicePorts>,
     pub api_port: u16,
     pub endpoint_port: u16,
     pub vxlan_port: u16,
@@ -60,6 +62,14 @@ pub struct Common {
     pub cluster_ranges: [Ipv4Net; 2],
     /// Where each variable of the inventory is set.
     pub sources: BTreeMap<String, Source>,
+}
+
+#[derive(Debug, Clone)]
+pub struct ServicePorts {
+    pub role: Role,
+    pub tcp: RangeInclusive<u16>,
+    /// Callers outside may use them, and not only the nodes.
+    pub public: bool,
 }
 
 impl Common {
@@ -110,6 +120,7 @@ fn common(reader: &Reader) -> Common {
     });
     let variables = stand_in.into_iter().flat_map(|vars| vars.iter());
     Common {
+        service_ports: Vec::new(),
         api_port,
         endpoint_port: reader.shared("upshift_balancer_port").parsed().unwrap_or(api_port),
         vxlan_port: network.vxlan_port,

@@ -1,12 +1,12 @@
 //! One file with all that a rebuild needs: a snapshot of etcd, and the cluster's CAs and keys.
 
 mod format;
-mod take;
+
 #[cfg(test)]
 mod tests;
 
+pub(crate) use format::VERSION;
 pub use format::{FormerHost, Manifest};
-pub use take::Source;
 
 use crate::link::Link;
 use crate::pki::Authority;
@@ -114,7 +114,7 @@ fn refusal(path: &Path, error: &io::Error) -> Finding {
 /// A private file beside the backup's place, which it takes only once it has been read back.
 pub struct Draft {
     file: NamedTempFile,
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     passphrase: Option<Secret>,
 }
 
@@ -129,7 +129,7 @@ impl Draft {
         Ok(Self { file: file.map_err(|error| unwritable(path, &error))?, path: path.to_owned(), passphrase })
     }
 
-    fn fill(
+    pub(crate) fn fill(
         &self,
         manifest: &Manifest,
         authority: &Authority,
@@ -153,7 +153,7 @@ impl Draft {
     }
 
     /// Returns the file's size.
-    fn publish(self) -> Result<u64, Finding> {
+    pub(crate) fn publish(self) -> Result<u64, Finding> {
         let Self { file, path, passphrase } = self;
         read(file.path(), passphrase.as_ref(), io::sink()).map_err(|error| {
             Finding::error(id::BACKUP_DAMAGED, format!("what was read back is damaged, and {} was not written: {error}", path.display()))
@@ -171,7 +171,7 @@ fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
 }
 
-fn unwritable(path: &Path, error: &io::Error) -> Finding {
+pub(crate) fn unwritable(path: &Path, error: &io::Error) -> Finding {
     Finding::error(id::FILE_UNWRITABLE, format!("{} cannot be written: {}", path.display(), error.kind()))
         .fix("name a file in a directory that you can write to, with room for etcd's data")
 }

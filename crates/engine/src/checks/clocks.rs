@@ -1,8 +1,8 @@
 //! Each host's clock, against the others' and against this machine's, which dates certificates and tokens.
 
 use super::unless_settled;
-use crate::components::system::TIME_SERVICES;
 use crate::link::Fleet;
+use crate::platform::system::TIME_SERVICES;
 use crate::site::{Machine, Site};
 use std::time::SystemTime;
 use upshift_findings::{Finding, id};

@@ -1,10 +1,10 @@
 //! Whether AWS will serve the cloud controller, asked from each master as the controller will ask.
 
 use super::{is_settled, is_upgrade, waivers};
-use crate::components::proxy;
+use crate::host::proxy;
 use crate::link::{Fleet, in_parallel};
+use crate::live::Live;
 use crate::site::{Machine, Site};
-use crate::survey::Live;
 use crate::survey::instances::fetch;
 use std::collections::BTreeMap;
 use upshift_cloud::provider::check_aws;

@@ -1,8 +1,8 @@
 //! Room, mount options, and how fast etcd's disk syncs.
 
 use super::{ask, is_settled, is_upgrade, waivers};
-use crate::components::runtime;
 use crate::link::Fleet;
+use crate::platform::runtime;
 use crate::site::{ETCD_DATA, Machine, Site};
 use std::collections::BTreeMap;
 use upshift_bundle::Component;
@@ -55,8 +55,9 @@ fn still_to_come(site: &Site, machine: &Machine, path: &str) -> u64 {
     };
     let programs = release.binaries.iter().filter(|binary| goes_here(binary.component));
     let programs = programs.filter(|binary| !held.files.values().any(|file| file.sha256 == binary.sha256));
-    let images =
-        runtime::images(machine).into_iter().filter(|name| !held.images.contains_key(&site.image(name)));
+    let images = runtime::images(site, machine)
+        .into_iter()
+        .filter(|name| !held.images.contains_key(&site.image(name)));
     match path {
         IMAGES => images.filter_map(|name| release.image(name)).map(|image| image.size * UNPACKING).sum(),
         ETCD if !machine.has(ETCD_DATA) => NEW_ETCD_BYTES,

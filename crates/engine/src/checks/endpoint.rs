@@ -1,8 +1,8 @@
 //! The API's name: where it leads, and who answers there already.
 
 use super::{Answer, ask, is_settled, is_worker, listed, waivers};
-use crate::components::api_proxy;
 use crate::link::Fleet;
+use crate::platform::api_proxy;
 use crate::site::{Machine, Site};
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};

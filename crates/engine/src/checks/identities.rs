@@ -1,9 +1,8 @@
 //! What must differ from host to host.
 
 use super::listed;
-use crate::components::node;
+use crate::live::{Live, ready_node};
 use crate::site::{Machine, Site};
-use crate::survey::Live;
 use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
 use upshift_findings::{Finding, id};
@@ -101,7 +100,7 @@ fn name_of_another(site: &Site, live: &Live, machine: &Machine) -> Option<Findin
     let mut addresses = node["status"]["addresses"].as_array()?.iter();
     let address = addresses.find(|address| address["type"] == "InternalIP")?["address"].as_str()?;
     let surveyed = site.nodes().any(|other| other.name == machine.name && json!(other.address) == address);
-    let finding = if contains(node, &node::ready()) { Finding::error } else { Finding::warning };
+    let finding = if contains(node, &ready_node()) { Finding::error } else { Finding::warning };
     (!surveyed).then(|| {
         let message = format!(
             "the cluster already has a node {}, at {address}, and this host is at {}",

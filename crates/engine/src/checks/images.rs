@@ -1,8 +1,10 @@
 //! Every image that a host is to pull from the mirror. The bundle's own are imported, and need no check.
 
 use super::{ask, is_settled, waivers};
-use crate::components::{proxy, runtime};
+use crate::components::{dns, kube_proxy};
+use crate::host::proxy;
 use crate::link::Fleet;
+use crate::platform::runtime;
 use crate::site::{Machine, Site};
 use std::collections::BTreeSet;
 use upshift_cluster::Cluster;
@@ -42,7 +44,7 @@ pub fn pulls<'s>(site: &'s Site) -> Vec<(&'s Machine<'s>, Pull)> {
                 whole: looked_into.insert(name),
             })
         };
-        let needed = runtime::images(machine).into_iter().filter(|name| lacks(site, machine, name));
+        let needed = runtime::images(site, machine).into_iter().filter(|name| lacks(site, machine, name));
         let login = registries.logins.iter().find(|login| login.registry == registry);
         let pull = Pull {
             registry: registry.to_owned(),
@@ -64,7 +66,8 @@ fn lacks(site: &Site, machine: &Machine, name: &str) -> bool {
     let holds = |machine: &Machine| machine.facts.installed.images.contains_key(&reference);
     let cannot_tell = machine.facts.installed.images.is_empty();
     // CoreDNS runs on only some nodes, which this run may not have reached.
-    let never_needed = name == "coredns" && (site.nodes().any(holds) || !lacks(site, machine, "kube-proxy"));
+    let never_needed =
+        name == dns::NAME && (site.nodes().any(holds) || !lacks(site, machine, kube_proxy::NAME));
     !(holds(machine) || is_settled(machine) && (cannot_tell || never_needed))
 }
 
@@ -75,7 +78,7 @@ pub fn judge(site: &Site, machine: &Machine, pull: &Pull, faults: Vec<Option<Pul
     });
     let mut findings = Vec::new();
     for (wanted, fault) in pull.images.iter().zip(faults) {
-        let Some(PullFault { kind, detail }) = fault else { continue };
+        let Some(PullFault { kind, detail, proxied }) = fault else { continue };
         let (image, detail) =
             (format!("{registry}/{}:{}", wanted.repository, wanted.tag), upshift_diagnosis::redact(&detail));
         let detail = format!("{detail:.400}");
@@ -90,8 +93,8 @@ pub fn judge(site: &Site, machine: &Machine, pull: &Pull, faults: Vec<Option<Pul
         let finding = match (kind, &redirected) {
             (_, Some(path)) => unverified(&format!("the site has its own {path}")),
             (PullFaultKind::Unverified, _) => unverified(&detail),
-            (PullFaultKind::Missing, _) => {
-                let part = if detail.contains("blobs/") { "every layer of " } else { "" };
+            (PullFaultKind::Missing | PullFaultKind::MissingLayer, _) => {
+                let part = if kind == PullFaultKind::MissingLayer { "every layer of " } else { "" };
                 Finding::error(id::IMAGE_MISSING, format!("the registry {registry} does not have {part}the image {image}")).evidence([detail]).fix(push)
             }
             (PullFaultKind::WrongPlatform, _) => {
@@ -111,7 +114,7 @@ pub fn judge(site: &Site, machine: &Machine, pull: &Pull, faults: Vec<Option<Pul
                     .fix(format!("serve it over TLS, or list exactly {registry} in openshift_docker_insecure_registries"))
             }
             (PullFaultKind::Unreachable, _) => {
-                let fix = match detail.contains("through the proxy") {
+                let fix = match proxied {
                     true => "correct the proxy's settings, or add the registry to openshift_no_proxy",
                     false => "see that the registry is up, and check the host's resolver, route and firewall",
                 };

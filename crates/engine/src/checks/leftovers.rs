@@ -1,11 +1,12 @@
 //! What else is on a host, in the cluster's way: listeners, and other installers' files and devices.
 
 use super::{has_begun, listed};
-use crate::components::control_plane::{MANAGER_PORT, SCHEDULER_PORT};
-use crate::components::runtime::CNI_CONFIG;
+use crate::components::ALL;
+use crate::driver::View;
+use crate::part;
+use crate::platform::control_plane::{MANAGER_PORT, SCHEDULER_PORT};
 use crate::site::{
-    ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, KUBE_PROXY_HEALTH_PORT, KUBE_PROXY_METRICS_PORT,
-    KUBELET_HEALTH_PORT, KUBELET_PORT, Machine, Site,
+    ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, KUBELET_HEALTH_PORT, KUBELET_PORT, Machine, Site,
 };
 use upshift_findings::{Finding, id};
 use upshift_protocol::services::API_PROXY_PORT;
@@ -44,15 +45,16 @@ fn ports(site: &Site, machine: &Machine) -> Vec<Finding> {
         (host.etcd, ETCD_METRICS_PORT, false, "etcd", None),
         (host.master, MANAGER_PORT, false, "kube-controller-manager", None),
         (host.master, SCHEDULER_PORT, false, "kube-scheduler", None),
-        (crate::components::api_proxy::runs_on(host), API_PROXY_PORT, false, "upshift-agent", None),
+        (crate::platform::api_proxy::runs_on(host), API_PROXY_PORT, false, "upshift-agent", None),
         (node, KUBELET_HEALTH_PORT, false, "kubelet", None),
         (node, KUBELET_PORT, false, "kubelet", None),
-        (node, KUBE_PROXY_METRICS_PORT, false, "kube-proxy", None),
-        (node, KUBE_PROXY_HEALTH_PORT, false, "kube-proxy", None),
         (node, cluster.network.vxlan_port, true, "the pod network", Some("openshift_node_vxlan_port")),
     ];
     let mut findings = Vec::new();
-    for (_, port, udp, program, variable) in needed.into_iter().filter(|(needed, ..)| *needed) {
+    let declared = ALL.ports(View::of(site), machine).into_iter();
+    let declared = declared.filter_map(|port| Some((true, *port.range.start(), false, port.program?, None)));
+    for (_, port, udp, program, variable) in needed.into_iter().filter(|(needed, ..)| *needed).chain(declared)
+    {
         let mut holders =
             machine.facts.network.listeners.iter().filter(|held| (held.port, held.udp) == (port, udp));
         let Some(holder) = holders.find(|holder| !is_ours(machine, holder, program)) else { continue };
@@ -94,11 +96,12 @@ fn files(machine: &Machine, directory: &str) -> Option<Finding> {
         None => (host.node.is_some(), &[""]),
     };
     // Once a kubelet has been installed, what is added there is the operator's own doing.
-    let names = machine.facts.paths.get(directory).filter(|_| relevant && !has_begun(machine, "kubelet"))?;
+    let names =
+        machine.facts.paths.get(directory).filter(|_| relevant && !has_begun(machine, part::KUBELET))?;
     let foreign = |name: &&String| {
         let path = format!("{directory}/{name}");
         let is_read = !name.starts_with('.') && endings.iter().any(|ending| name.ends_with(ending));
-        is_read && path != CNI_CONFIG && !machine.facts.installed.files.contains_key(&path)
+        is_read && path != paths::CNI_CONFIG && !machine.facts.installed.files.contains_key(&path)
     };
     let names = Some(listed(names.iter().filter(foreign))).filter(|names| !names.is_empty())?;
     let (fatal, effect) = match unit {

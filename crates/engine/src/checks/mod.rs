@@ -21,8 +21,9 @@ mod waivers;
 
 use crate::components::storage;
 use crate::link::{Fleet, Pending};
+use crate::live::Live;
+use crate::part;
 use crate::site::{ETCD_DATA, KUBELET_CERTIFICATE, Machine, Site};
-use crate::survey::Live;
 use serde::de::DeserializeOwned;
 use std::thread::{self, ScopedJoinHandle};
 use upshift_cluster::{Cluster, Host};
@@ -74,8 +75,8 @@ fn joined<T>(work: ScopedJoinHandle<T>) -> T {
 }
 
 /// Whether upshift has ever begun that part on the host, and so may have started its service.
-fn has_begun(machine: &Machine, part: &str) -> bool {
-    machine.facts.installed.stamps.contains_key(part)
+fn has_begun(machine: &Machine, part: part::Part) -> bool {
+    machine.stamp(part).is_some()
 }
 
 /// Whether the host has taken up each of its roles.
@@ -84,8 +85,8 @@ fn is_settled(machine: &Machine) -> bool {
     machine.record.is_some()
         && (host.node.is_none() || machine.has(KUBELET_CERTIFICATE))
         && (!host.etcd || machine.has(ETCD_DATA))
-        && (!host.master || has_begun(machine, "kube-apiserver"))
-        && (!host.balancer || has_begun(machine, "haproxy"))
+        && (!host.master || has_begun(machine, part::API_SERVER))
+        && (!host.balancer || has_begun(machine, part::HAPROXY))
         && (!host.nfs || has_begun(machine, storage::NFS_SERVER))
         && (host.bricks.is_none() || has_begun(machine, storage::GLUSTERD))
 }
@@ -98,8 +99,7 @@ fn is_upgrade(site: &Site) -> bool {
     let is_other = |kubernetes: &String| site.has_release() && *kubernetes != site.release().kubernetes;
     let has_stragglers =
         || site.machines.iter().filter_map(Machine::release).any(|old| is_other(&old.kubernetes));
-    site.survey.settings().any(|old| is_other(&old.kubernetes))
-        || (site.intent.is_upgrade() && has_stragglers())
+    site.survey.settings().any(|old| is_other(&old.kubernetes)) || (site.upgrading && has_stragglers())
 }
 
 /// What ails a host that is already in the cluster must not stand in the way of a repair.

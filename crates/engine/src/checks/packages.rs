@@ -1,8 +1,9 @@
 //! Whether each distribution package that a host lacks could be installed.
 
 use super::{ask, listed, unless_settled, waivers};
-use crate::components::{proxy, system};
+use crate::host::proxy;
 use crate::link::Fleet;
+use crate::platform::system;
 use crate::site::{Machine, Site};
 use upshift_findings::{Finding, id};
 use upshift_protocol::probe::{PackageFault, Probe};

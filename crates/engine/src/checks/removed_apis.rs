@@ -2,9 +2,9 @@
 
 use super::{ask, numbers, waivers};
 use crate::link::Fleet;
+use crate::live::Live;
+use crate::part;
 use crate::site::{Machine, Site};
-use crate::survey::Live;
-use crate::upkeep::upgrade;
 use std::collections::BTreeMap;
 use upshift_findings::{Finding, Id, id};
 use upshift_protocol::probe::Probe;
@@ -15,8 +15,8 @@ const ID: Id = id::REMOVED_API_IN_USE;
 
 pub fn probe(site: &Site, live: &Live, fleet: &Fleet) -> Vec<Finding> {
     let asks = |master: &&Machine| {
-        upgrade::is_beginning(site)
-            && live.is_healthy(&master.host.name, "kube-apiserver")
+        site.begins_upgrade()
+            && live.is_healthy(&master.host.name, part::API_SERVER)
             && !waivers::waives(master.host, ID)
     };
     let probe = |master| (master, Probe::Metric { service: site.api(master), name: METRIC.to_owned() });

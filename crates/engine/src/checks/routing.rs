@@ -1,7 +1,7 @@
 //! A host's address, its routes against the cluster's ranges, and its resolver.
 
 use super::{is_settled, listed};
-use crate::components::node::kubelet;
+use crate::platform::node::kubelet;
 use crate::site::{FixedService, Machine, Site, VXLAN_OVERHEAD};
 use ipnet::Ipv4Net;
 use std::net::{IpAddr, Ipv4Addr};

@@ -1,7 +1,7 @@
 //! The operating system, its kernel, and the machine beneath.
 
 use super::{is_settled, listed, numbers};
-use crate::components::system::{SYSCTL_FILE, wants_firewalld};
+use crate::platform::system::{SYSCTL_FILE, wants_firewalld};
 use crate::site::{Machine, Site};
 use std::path::Path;
 use upshift_bundle::Arch;
@@ -111,7 +111,7 @@ fn memory(machine: &Machine) -> Option<Finding> {
 
 fn kernel(site: &Site, machine: &Machine) -> Vec<Finding> {
     let (system, minor, mut findings) = (&machine.facts.system, site.minor(), Vec::new());
-    if crate::release::numbers(&system.kernel) < minor.needs.kernel.0 {
+    if crate::record::numbers(&system.kernel) < minor.needs.kernel.0 {
         let needed = minor.needs.kernel.minor();
         let message =
             format!("the kernel is {}, and kube-proxy's nftables mode needs {needed}", system.kernel);

@@ -1,6 +1,7 @@
 //! The links to all the hosts of a run.
 
-use super::launch::{AgentProgram, launch};
+use super::HostPrograms;
+use super::launch::launch;
 use super::{Link, faults};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, OnceLock};
@@ -20,7 +21,7 @@ pub struct Fleet {
     foreign_units: BTreeMap<String, Vec<&'static str>>,
     /// How many hosts are worked on at once.
     pub(crate) forks: usize,
-    agent: AgentProgram,
+    agent: HostPrograms,
     /// Who holds the locks, once they are taken.
     holder: OnceLock<String>,
 }
@@ -32,7 +33,7 @@ impl Fleet {
         cluster: &Cluster,
         limit: Option<&BTreeSet<String>>,
         forks: usize,
-        agent: &AgentProgram,
+        agent: &HostPrograms,
     ) -> (Self, Vec<Finding>) {
         let needed = |host: &&Host| host.is_vital() || limit.is_none_or(|limit| limit.contains(&host.name));
         let (mut links, mut findings) = (BTreeMap::new(), Vec::new());
@@ -138,7 +139,7 @@ fn foreign_units(host: &Host) -> Vec<&'static str> {
     needs.into_iter().filter(|(_, needed)| !needed).map(|(unit, _)| unit).collect()
 }
 
-fn reach(cluster: &Cluster, host: &Host, agent: &AgentProgram) -> Result<Link, Finding> {
+fn reach(cluster: &Cluster, host: &Host, agent: &HostPrograms) -> Result<Link, Finding> {
     let meant_for_lab = cluster.lab || std::env::var_os("UPSHIFT_LAB").is_some();
     if host.connection.local && meant_for_lab && !std::path::Path::new(paths::LAB_MARKER).exists() {
         let message = "ansible_connection=local would work on this machine itself, which is no lab host";

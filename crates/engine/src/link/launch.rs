@@ -1,5 +1,6 @@
 //! Starts the agent on a host as root, through the system's SSH client.
 
+use super::programs::{Build, HostPrograms, Program};
 use super::{Bytes, Link, State, faults, keep_alive};
 use crate::guard;
 use std::collections::HashMap;
@@ -24,49 +25,16 @@ const COMPLAINT_LIMIT: usize = 16 << 10;
 const LOGIN_ALLOWANCE: Duration = Duration::from_secs(20);
 const UPLOAD_ALLOWANCE: Duration = Duration::from_secs(180);
 
-#[derive(Clone)]
-pub struct AgentProgram {
-    /// That for upshift's own architecture comes first.
-    builds: Vec<Build>,
-}
-
-#[derive(Clone)]
-struct Build {
-    /// As `uname -m` says it.
-    arch: &'static str,
-    bytes: &'static [u8],
-    sha256: String,
-}
-
-impl AgentProgram {
-    /// A static executable for the architecture that upshift itself was built for.
-    pub fn new(bytes: &'static [u8]) -> Self {
-        Self { builds: Vec::new() }.with(std::env::consts::ARCH, bytes)
-    }
-
-    /// Adds one for another architecture, unless it is empty.
-    pub fn with(mut self, arch: &'static str, bytes: &'static [u8]) -> Self {
-        self.builds.extend((!bytes.is_empty()).then(|| Build { arch, bytes, sha256: crate::sha256(bytes) }));
-        self
-    }
-
-    /// A host that has been surveyed runs one of the builds.
-    pub(crate) fn sha256_for(&self, arch: &str) -> &str {
-        &self.build_for(arch).unwrap_or(&self.builds[0]).sha256
-    }
-
-    fn build_for(&self, arch: &str) -> Option<&Build> {
-        self.builds.iter().find(|build| build.arch == arch)
-    }
-
+impl HostPrograms {
     /// Runs the installed agent if it is this one, else a temporary copy that removes itself. Either
     /// is verified in a directory that only root can write to.
     ///
     /// It is one line with no `'`, `!` or `\`, so that csh and fish hand it to `sh` unchanged.
     fn script(&self) -> String {
         let agent = paths::AGENT;
-        let choice =
-            |Build { arch, bytes, sha256 }: &Build| format!("{arch}) n={} s={sha256};; ", bytes.len());
+        let choice = |Build { arch, agent: Program { bytes, sha256 }, .. }: &Build| {
+            format!("{arch}) n={} s={sha256};; ", bytes.len())
+        };
         let choices: String = self.builds.iter().map(choice).collect();
         [
             "PATH=/usr/sbin:/usr/bin:/sbin:/bin; LC_ALL=C; export PATH LC_ALL",
@@ -134,7 +102,7 @@ enum Heard {
     End,
 }
 
-pub fn launch(host: &Host, agent: &AgentProgram) -> Result<Link, Finding> {
+pub fn launch(host: &Host, agent: &HostPrograms) -> Result<Link, Finding> {
     let mut command = command(&host.connection, &agent.script());
     // Ctrl-C reaches upshift alone, which lets the changes in progress finish.
     command.process_group(0);
@@ -195,7 +163,7 @@ fn listen(output: ChildStdout, tell: &Sender<Heard>, state: &State) {
 
 fn handshake(
     host: &Host,
-    agent: &AgentProgram,
+    agent: &HostPrograms,
     heard: &Receiver<Heard>,
     input: &SyncSender<Bytes>,
 ) -> Result<(), Finding> {
@@ -210,7 +178,7 @@ fn handshake(
                 ("ready", _) => return Ok(()),
                 ("send", arch) if let Some(build) = agent.build_for(arch) => {
                     deadline = Instant::now() + UPLOAD_ALLOWANCE;
-                    send(build.bytes.into());
+                    send(build.agent.bytes.into());
                 }
                 (word, detail) => return Err(faults::from_script(host, word, detail, &said)),
             },
@@ -240,7 +208,7 @@ mod tests {
 
     #[test]
     fn the_script_survives_any_login_shells_quoting() {
-        assert!(!AgentProgram::new(b"agent").script().contains(['\'', '!', '\\', '\n']));
+        assert!(!crate::fixture::programs().script().contains(['\'', '!', '\\', '\n']));
     }
 
     #[test]

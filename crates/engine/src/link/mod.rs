@@ -3,9 +3,11 @@
 mod faults;
 mod fleet;
 mod launch;
+mod programs;
 
 pub use fleet::{Fleet, in_parallel};
-pub use launch::{ASKPASS_VARIABLE, AgentProgram};
+pub use launch::ASKPASS_VARIABLE;
+pub use programs::{HostPrograms, Program};
 
 use crate::guard;
 use serde::de::DeserializeOwned;
@@ -21,7 +23,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 use upshift_findings::{Finding, id};
 use upshift_protocol::{
-    FromAgent, HEARTBEAT, HttpCall, HttpReply, Request, SILENCE_LIMIT, ToAgent, Upload, frame,
+    Change, ChangeFailure, FromAgent, HEARTBEAT, HttpCall, HttpReply, Request, SILENCE_LIMIT, ToAgent,
+    Upload, frame,
 };
 
 const CHUNK: usize = 256 << 10;
@@ -132,6 +135,21 @@ impl Link {
         self.start(request).wait()
     }
 
+    pub fn change(&self, changes: Vec<Change>) -> Result<(), Finding> {
+        self.try_change(changes)?.map_or(Ok(()), |failure| Err(self.failed(&failure.message)))
+    }
+
+    /// An error is the link's. What went wrong on the host is the reply.
+    pub fn try_change(&self, changes: Vec<Change>) -> Result<Option<ChangeFailure>, Finding> {
+        self.call(Request::Change(changes))
+    }
+
+    pub fn failed(&self, message: &str) -> Finding {
+        let message: String = upshift_diagnosis::redact(message).chars().take(2000).collect();
+        let finding = Finding::error(id::HOST_ACTION_FAILED, message).on(&self.host);
+        finding.fix("put that right on the host, then run the same command again")
+    }
+
     pub fn http(&self, call: HttpCall) -> Result<HttpReply, Finding> {
         Ok(self.call::<Vec<HttpReply>>(Request::Http(vec![call]))?.pop().unwrap_or_default())
     }
@@ -178,11 +196,7 @@ impl Pending<'_> {
             // The reply may hold secrets, which serde's message would quote.
             serde_json::from_value(value).map_err(|_| "the agent's reply has the wrong form".to_owned())
         });
-        parsed.map_err(|message| {
-            let message: String = upshift_diagnosis::redact(&message).chars().take(2000).collect();
-            let finding = Finding::error(id::HOST_ACTION_FAILED, message).on(&link.host);
-            finding.fix("put that right on the host, then run the same command again")
-        })
+        parsed.map_err(|message| link.failed(&message))
     }
 }
 

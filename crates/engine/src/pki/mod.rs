@@ -1,6 +1,5 @@
 //! The cluster's CAs and keys, and the certificates issued from them.
 
-pub mod census;
 mod keys;
 mod rotation;
 

@@ -1,6 +1,7 @@
 //! One part of one host as it should be. Compared with the survey, it becomes a step or nothing.
 
-use super::{Difference, Phase, Step, Task, Undo, Wait};
+use super::{Difference, Mode, Phase, Step, Task, Undo, Wait};
+use crate::part::Part;
 use crate::pki::{Authority, Grant, Request, Signer};
 use crate::sha256;
 use crate::site::{Machine, Site};
@@ -13,14 +14,14 @@ use upshift_protocol::{Change, Condition, paths};
 /// A part that must be in order first. It must have been planned already, so the graph has no cycle.
 #[derive(Clone, Copy)]
 pub enum Need<'a> {
-    Here(&'static str),
-    On(&'a Machine<'a>, &'static str),
-    Everywhere(&'static str),
+    Here(Part),
+    On(&'a Machine<'a>, Part),
+    Everywhere(Part),
 }
 
 pub struct Desired<'a> {
     pub machine: &'a Machine<'a>,
-    part: &'static str,
+    part: Part,
     needs: Vec<Need<'a>>,
     /// `--limit` does not leave it out.
     pub cluster_wide: bool,
@@ -32,6 +33,7 @@ pub struct Desired<'a> {
     pub owner: Option<&'static str>,
     site: &'a Site<'a>,
     authority: &'a Authority,
+    mode: Mode,
     phase: Phase,
     title: String,
     /// The digest of each file and other input.
@@ -66,7 +68,7 @@ pub struct Holdings {
 /// What is left of a [`Desired`] once it has been compared with the survey.
 pub(super) struct Compared<'a> {
     pub machine: &'a Machine<'a>,
-    pub part: &'static str,
+    pub part: Part,
     pub needs: Vec<Need<'a>>,
     pub cluster_wide: bool,
     pub fingerprint: String,
@@ -79,9 +81,10 @@ impl<'a> Desired<'a> {
     pub(super) fn new(
         site: &'a Site,
         authority: &'a Authority,
+        mode: Mode,
         machine: &'a Machine,
         phase: Phase,
-        part: &'static str,
+        part: Part,
         title: &str,
     ) -> Self {
         Self {
@@ -94,6 +97,7 @@ impl<'a> Desired<'a> {
             owner: None,
             site,
             authority,
+            mode,
             phase,
             title: title.to_owned(),
             inputs: BTreeMap::new(),
@@ -162,7 +166,7 @@ impl<'a> Desired<'a> {
         let (certificate, key) = (paths::certificate(name), paths::key(name));
         let intact =
             |path: &str, mode| installed.files.get(path).filter(|file| file.as_written && file.mode == mode);
-        let serves = !self.site.intent.renews()
+        let serves = !self.mode.renews_certificates
             && installed
                 .certificates
                 .get(&certificate)
@@ -200,6 +204,12 @@ impl<'a> Desired<'a> {
         }
     }
 
+    pub fn controllers(&mut self, program: &crate::link::Program) {
+        if self.expects(paths::CONTROLLERS, &program.sha256, 0o755) {
+            self.uploads.push(Task::Controllers(program.clone()));
+        }
+    }
+
     pub fn import(&mut self, image: &Image) {
         self.drift.push(format!("import {}", image.reference));
         self.uploads.push(Task::Image(image.clone()));
@@ -225,7 +235,7 @@ impl<'a> Desired<'a> {
     pub fn keep_running(&mut self, name: &str, verb: &str) {
         let state = self.machine.facts.units.get(name).cloned().unwrap_or_default();
         self.running = state.is_active();
-        self.unless(state.enabled && state.is_active(), format!("start {name}"));
+        self.must_change_unless(state.enabled && state.is_active(), format!("start {name}"));
         if state.masked {
             self.run(["systemctl", "unmask", name]);
         }
@@ -251,7 +261,11 @@ impl<'a> Desired<'a> {
         self.worked = Some(works);
     }
 
-    pub fn unless(&mut self, in_order: bool, reason: impl Into<String>) {
+    pub fn must_change(&mut self, reason: impl Into<String>) {
+        self.drift.push(reason.into());
+    }
+
+    pub fn must_change_unless(&mut self, in_order: bool, reason: impl Into<String>) {
         self.drift.extend((!in_order).then(|| reason.into()));
     }
 
@@ -263,7 +277,8 @@ impl<'a> Desired<'a> {
         }
     }
 
-    pub fn doubt(&mut self, reason: impl Into<String>) {
+    /// Even with nothing to change, the step sees its last tasks through.
+    pub fn must_verify(&mut self, reason: impl Into<String>) {
         self.doubts.push(reason.into());
     }
 
@@ -291,7 +306,7 @@ impl<'a> Desired<'a> {
         self.act(Change::run(words));
     }
 
-    /// Runs last, and also when there is only a doubt.
+    /// Runs last, and also when the step only verifies.
     pub fn then(&mut self, task: Task) {
         self.after.push(task);
     }
@@ -306,8 +321,7 @@ impl<'a> Desired<'a> {
 
     /// The stamp catches a run that wrote a file but died before the restart that gives it effect.
     fn is_stamped(&self, fingerprint: &str) -> bool {
-        self.inputs.is_empty()
-            || self.machine.facts.installed.stamps.get(self.part).is_some_and(|stamp| stamp == fingerprint)
+        self.inputs.is_empty() || self.machine.stamp(self.part).is_some_and(|stamp| stamp == fingerprint)
     }
 
     pub fn will_change(&self) -> bool {
@@ -315,7 +329,7 @@ impl<'a> Desired<'a> {
     }
 
     fn prepare_undo(&mut self) -> Option<Box<Undo>> {
-        let (works, step) = (self.worked.take()?, self.part.to_owned());
+        let (works, step) = (self.worked.take()?, self.part.to_string());
         let programs = self.uploads.iter().filter_map(|task| match task {
             Task::Program { path, .. } => Some(path.clone()),
             _ => None,
@@ -356,9 +370,9 @@ impl<'a> Desired<'a> {
         let mut tasks = Vec::new();
         let undo = if changes { self.prepare_undo() } else { None };
         if changes {
-            self.unless(!self.drift.is_empty(), "put changed settings into effect");
+            self.must_change_unless(!self.drift.is_empty(), "put changed settings into effect");
             let stamp = |fingerprint| {
-                (!self.inputs.is_empty()).then(|| Change::Stamp { step: self.part.to_owned(), fingerprint })
+                (!self.inputs.is_empty()).then(|| Change::Stamp { step: self.part.to_string(), fingerprint })
             };
             let (begun, finished) = (stamp(String::new()), stamp(fingerprint.to_owned()));
             let batch: Vec<_> =

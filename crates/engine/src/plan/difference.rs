@@ -1,7 +1,6 @@
 //! What a step will change in a file or object that exists, line by line, with secrets masked.
 
-use super::{Plan, Task};
-use crate::components::runtime::PROXY_FILE;
+use super::{Step, Task};
 use crate::link::Fleet;
 use crate::site::Site;
 use serde::Serialize;
@@ -15,7 +14,7 @@ use upshift_protocol::{Change, Request, paths};
 const SHOWN: [&str; 7] = [
     paths::MANIFESTS,
     paths::RECORD,
-    PROXY_FILE,
+    paths::PROXY_FILE,
     "/var/lib/kubelet/config.yaml",
     "/etc/containerd/config.toml",
     "/etc/kubernetes/apiserver/admission.json",
@@ -93,31 +92,24 @@ fn rewrites<'t>(site: &Site, host: &str, tasks: &'t [Task]) -> Vec<(&'t str, &'t
     changes.filter_map(rewrite).collect()
 }
 
-impl Plan {
-    /// Reads the files that the plan replaces, and notes how each will differ.
-    pub fn add_differences(&mut self, site: &Site, fleet: &Fleet) {
-        let mut wanted = BTreeMap::<_, Vec<String>>::new();
-        for step in &self.steps {
-            for (path, _) in rewrites(site, &step.host, &step.tasks) {
-                wanted.entry(step.host.clone()).or_default().push(path.to_owned());
-            }
+pub fn add_to(steps: &mut [Step], site: &Site, fleet: &Fleet) {
+    let mut wanted = BTreeMap::<_, Vec<String>>::new();
+    for step in &*steps {
+        for (path, _) in rewrites(site, &step.host, &step.tasks) {
+            wanted.entry(step.host.clone()).or_default().push(path.to_owned());
         }
-        let replies =
-            fleet.ask_all::<BTreeMap<String, Secret>>(|host| wanted.get(host).cloned().map(Request::Read));
-        // A host that fails here fails its steps too, and is reported then.
-        let held: BTreeMap<_, _> =
-            replies.into_iter().filter_map(|(host, texts)| Some((host, texts.ok()?))).collect();
-        for step in &mut self.steps {
-            let difference = |(path, new): (&str, &Secret)| {
-                Some(Difference::of_texts(
-                    path,
-                    held.get(step.host.as_str())?.get(path)?.expose(),
-                    new.expose(),
-                ))
-            };
-            let found = rewrites(site, &step.host, &step.tasks).into_iter().filter_map(difference);
-            step.differences.extend(found.filter(|difference| !difference.lines.is_empty()));
-        }
+    }
+    let replies =
+        fleet.ask_all::<BTreeMap<String, Secret>>(|host| wanted.get(host).cloned().map(Request::Read));
+    // A host that fails here fails its steps too, and is reported then.
+    let held: BTreeMap<_, _> =
+        replies.into_iter().filter_map(|(host, texts)| Some((host, texts.ok()?))).collect();
+    for step in steps {
+        let difference = |(path, new): (&str, &Secret)| {
+            Some(Difference::of_texts(path, held.get(step.host.as_str())?.get(path)?.expose(), new.expose()))
+        };
+        let found = rewrites(site, &step.host, &step.tasks).into_iter().filter_map(difference);
+        step.differences.extend(found.filter(|difference| !difference.lines.is_empty()));
     }
 }
 

@@ -1,13 +1,14 @@
 //! Gathers the components' steps, and puts each after those that it needs.
 
+use super::Mode;
 use super::desired::{Compared, Holdings};
 use super::{Batch, Desired, Need, Phase, Step};
-use crate::link::AgentProgram;
-use crate::link::in_parallel;
+use crate::link::Program;
+use crate::link::{HostPrograms, in_parallel};
+use crate::live::Live;
+use crate::part::{self, Part};
 use crate::pki::Authority;
 use crate::site::{Machine, Site};
-use crate::survey::Live;
-use crate::upkeep;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::convert::Infallible;
 use upshift_findings::Finding;
@@ -15,15 +16,19 @@ use upshift_findings::Finding;
 /// Enough hosts to be worth a thread.
 const HOSTS_PER_SHARE: usize = 64;
 
+/// Whether the run may change a host.
+pub(crate) type Selection<'a> = &'a (dyn Fn(&Machine) -> bool + Sync);
+
 pub(crate) struct Planner<'a> {
     pub site: &'a Site<'a>,
     pub live: &'a Live,
     pub authority: &'a Authority,
-    agent: &'a AgentProgram,
-    limit: Option<&'a BTreeSet<String>>,
+    pub mode: Mode,
+    programs: &'a HostPrograms,
+    selection: Selection<'a>,
     steps: Vec<Step>,
     /// By part and host, the steps after which it is in order: its own, or else those beneath it.
-    done_after: HashMap<&'static str, BTreeMap<&'a str, Vec<usize>>>,
+    done_after: HashMap<Part, BTreeMap<&'a str, Vec<usize>>>,
     last_disruptive: Option<usize>,
     /// What every further step needs.
     floor: Vec<usize>,
@@ -33,19 +38,21 @@ pub(crate) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn new(
+    pub fn new(
         site: &'a Site<'a>,
         live: &'a Live,
         authority: &'a Authority,
-        agent: &'a AgentProgram,
-        limit: Option<&'a BTreeSet<String>>,
+        programs: &'a HostPrograms,
+        mode: Mode,
+        selection: Selection<'a>,
     ) -> Self {
         Self {
             site,
             live,
             authority,
-            agent,
-            limit,
+            mode,
+            programs,
+            selection,
             steps: Vec::new(),
             done_after: HashMap::new(),
             last_disruptive: None,
@@ -57,33 +64,31 @@ impl<'a> Planner<'a> {
     }
 
     pub fn agent_sha256(&self, machine: &Machine) -> &'a str {
-        self.agent.sha256_for(&machine.facts.system.arch)
+        &self.programs.for_host(&machine.facts.system.arch).agent.sha256
     }
 
-    pub(super) fn into_steps(self) -> Vec<Step> {
+    pub fn controllers(&self, machine: &Machine) -> &'a Program {
+        &self.programs.for_host(&machine.facts.system.arch).controllers
+    }
+
+    pub fn into_steps(self) -> Vec<Step> {
         self.steps
     }
 
-    pub fn desire(
-        &self,
-        machine: &'a Machine<'a>,
-        phase: Phase,
-        part: &'static str,
-        title: &str,
-    ) -> Desired<'a> {
-        Desired::new(self.site, self.authority, machine, phase, part, title)
+    pub fn desire(&self, machine: &'a Machine<'a>, phase: Phase, part: Part, title: &str) -> Desired<'a> {
+        Desired::new(self.site, self.authority, self.mode, machine, phase, part, title)
     }
 
     /// A step on the cluster's objects, which `--limit` does not narrow.
-    pub fn desire_in_cluster(&self, phase: Phase, part: &'static str, title: &str) -> Desired<'a> {
-        let mut desired = self.desire(self.speaker(), phase, part, title);
+    pub fn desire_in_cluster(&self, phase: Phase, part: Part, title: &str) -> Desired<'a> {
+        let mut desired = self.desire(self.api_master(), phase, part, title);
         desired.cluster_wide = true;
         desired
     }
 
     /// The master whose agent makes the calls to the API: one that works now, if any does.
-    pub fn speaker(&self) -> &'a Machine<'a> {
-        let sick = |master: &&Machine| !self.live.is_healthy(&master.host.name, "kube-apiserver");
+    pub fn api_master(&self) -> &'a Machine<'a> {
+        let sick = |master: &&Machine| !self.live.is_healthy(&master.host.name, part::API_SERVER);
         self.site.masters().min_by_key(sick).expect("the refusals ensure that every master was surveyed")
     }
 
@@ -91,7 +96,7 @@ impl<'a> Planner<'a> {
     pub fn sick_first(
         &self,
         machines: impl Iterator<Item = &'a Machine<'a>>,
-        part: &'static str,
+        part: Part,
     ) -> Vec<&'a Machine<'a>> {
         let mut machines: Vec<_> = machines.collect();
         machines.sort_by_key(|machine| self.live.is_healthy(&machine.host.name, part));
@@ -99,7 +104,7 @@ impl<'a> Planner<'a> {
     }
 
     pub fn is_selected(&self, machine: &Machine) -> bool {
-        upkeep::is_selected(self.site, self.live, self.limit, machine)
+        (self.selection)(machine)
     }
 
     /// Nothing that is planned from here on starts before all that has been planned is done.
@@ -204,7 +209,7 @@ impl<'a> Planner<'a> {
 
     fn resolve(&self, need: Need, machine: &Machine) -> Vec<usize> {
         let (Need::Here(part) | Need::On(_, part) | Need::Everywhere(part)) = need;
-        let Some(by_host) = self.done_after.get(part) else { return Vec::new() };
+        let Some(by_host) = self.done_after.get(&part) else { return Vec::new() };
         let of = |machine: &Machine| {
             by_host.get(machine.host.name.as_str()).into_iter().flatten().copied().collect()
         };

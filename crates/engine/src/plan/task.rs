@@ -1,16 +1,11 @@
 //! What a step is made of.
 
 use crate::backup::Backup;
-use crate::components::addons::ProxyPod;
-use crate::components::addons::restart::Restart;
-use crate::components::cloud;
-use crate::components::etcd::space::{Disarm, Room};
-use crate::components::etcd::{Leadership, Membership};
-use crate::components::node::{Cordon, Drain, Shape, Token};
+use crate::link::Program;
 use crate::site::Machine;
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
-use time::OffsetDateTime;
 use upshift_bundle::{Binary, Image};
 use upshift_findings::Finding;
 use upshift_protocol::snapshot::Seed;
@@ -24,14 +19,22 @@ pub enum Task {
         binary: Binary,
     },
     Image(Image),
+    /// Uploads the controllers, which upshift itself carries.
+    Controllers(Program),
     /// Uploads the backup's snapshot.
     Restore(Arc<Backup>, Seed),
     Until(Vec<Condition>, Wait),
     /// Each call must succeed, and is tried again while its server is unavailable.
     Call(Vec<HttpCall>, Wait),
-    Reach(Goal, Wait),
+    Reach(Box<dyn Goal>, Wait),
     /// Reboots the host, and takes hold of it again.
     Reboot,
+}
+
+impl Task {
+    pub fn reach(goal: impl Goal + 'static, wait: Wait) -> Self {
+        Self::Reach(Box::new(goal), wait)
+    }
 }
 
 /// How to take back a change that does not come up.
@@ -86,61 +89,20 @@ impl Wait {
 }
 
 /// A change that depends on what is there at that moment: read, decide, write, and read again.
-#[derive(Debug)]
-pub enum Goal {
-    Membership(Membership),
-    Restart(Restart),
-    Shape(Shape),
-    Token(Token),
-    Cordon(Cordon),
-    Drain(Drain),
-    Leadership(Leadership),
-    Room(Room),
-    Disarm(Disarm),
-    ProxyPod(ProxyPod),
-    /// The cloud's controller has been to the node that this reads.
-    Initialised(HttpCall),
+pub trait Goal: Debug + Send + Sync {
+    fn read(&self) -> HttpCall;
+
+    fn next(&self, read: &HttpReply) -> Next;
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub enum Next {
     Done,
+    /// The goal is reached once this has succeeded.
     Send(HttpCall),
-    /// Sends these for what good they do, and looks again.
-    Press(Vec<HttpCall>, String),
+    /// Sends these for what good they do, and reads again. The text says why it is not reached yet.
+    SendAndRecheck(Vec<HttpCall>, String),
+    /// It depends on something else, which this reads.
+    TurnTo(Box<dyn Goal>),
     NotYet(String),
-}
-
-impl Goal {
-    pub fn read(&self) -> HttpCall {
-        match self {
-            Self::Membership(membership) => membership.read(),
-            Self::Restart(restart) => restart.read(),
-            Self::Shape(shape) => shape.read(),
-            Self::Token(token) => token.read(),
-            Self::Cordon(cordon) => cordon.read(),
-            Self::Drain(drain) => drain.read(),
-            Self::Leadership(leadership) => leadership.read(),
-            Self::Room(room) => room.read(),
-            Self::Disarm(alarms) => alarms.read(),
-            Self::ProxyPod(pod) => pod.read(),
-            Self::Initialised(node) => node.clone(),
-        }
-    }
-
-    pub fn next(&self, read: &HttpReply, now: OffsetDateTime) -> Next {
-        match self {
-            Self::Membership(membership) => membership.next(read),
-            Self::Restart(restart) => restart.next(read),
-            Self::Shape(shape) => shape.next(read),
-            Self::Token(token) => token.next(read, now),
-            Self::Cordon(cordon) => cordon.next(read),
-            Self::Drain(drain) => drain.next(read),
-            Self::Leadership(leadership) => leadership.next(read),
-            Self::Room(room) => room.next(read),
-            Self::Disarm(alarms) => alarms.next(read),
-            Self::ProxyPod(pod) => pod.next(read),
-            Self::Initialised(node) => cloud::await_initialisation(node, read),
-        }
-    }
 }

@@ -2,8 +2,9 @@
 
 use super::sources::{Source, Sources};
 use super::{Runner, Stop};
-use crate::link::Link;
-use crate::plan::{Plan, Task};
+use crate::link::{Link, Program};
+use crate::plan::Task;
+use crate::planning::Plan;
 use crate::site::{Machine, Site};
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,6 +13,7 @@ use std::net::SocketAddrV4;
 use std::sync::OnceLock;
 use upshift_bundle::{Binary, Bundle, Image};
 use upshift_findings::Secret;
+use upshift_protocol::paths;
 use upshift_protocol::share::{BLOBS, Fetch, Offer, Peer, SHARE_PORT};
 use upshift_protocol::{Installed, Request, Upload};
 
@@ -19,6 +21,7 @@ use upshift_protocol::{Installed, Request, Upload};
 pub enum Parcel<'a> {
     Program(&'a str, &'a Binary),
     Image(&'a Image),
+    Controllers(&'a Program),
 }
 
 type Contents = (BTreeMap<String, u64>, BTreeMap<String, String>);
@@ -28,32 +31,36 @@ impl<'a> Parcel<'a> {
         match task {
             Task::Program { path, binary } => Some(Self::Program(path, binary)),
             Task::Image(image) => Some(Self::Image(image)),
+            Task::Controllers(program) => Some(Self::Controllers(program)),
             _ => None,
         }
     }
 
-    fn name(self) -> &'a str {
+    /// A program's path on the host, and its digest.
+    fn file(self) -> Result<(&'a str, &'a str), &'a Image> {
         match self {
-            Self::Program(path, _) => path,
-            Self::Image(image) => &image.digest,
+            Self::Program(path, binary) => Ok((path, &binary.sha256)),
+            Self::Controllers(program) => Ok((paths::CONTROLLERS, &program.sha256)),
+            Self::Image(image) => Err(image),
         }
     }
 
+    /// Hosts of two architectures have different files at one path.
+    fn name(self) -> String {
+        self.file().map_or_else(|image| image.digest.clone(), |(path, sha256)| format!("{path} {sha256}"))
+    }
+
     fn is_in(self, installed: &Installed) -> bool {
-        match self {
-            Self::Program(path, binary) => {
-                installed.files.get(path).is_some_and(|file| file.sha256 == binary.sha256)
-            }
-            Self::Image(image) => installed.images.get(&image.reference) == Some(&image.digest),
+        match self.file() {
+            Ok((path, sha256)) => installed.files.get(path).is_some_and(|file| file.sha256 == sha256),
+            Err(image) => installed.images.get(&image.reference) == Some(&image.digest),
         }
     }
 
     fn upload(self) -> Upload {
-        match self {
-            Self::Program(path, binary) => {
-                Upload::Program { path: path.to_owned(), sha256: binary.sha256.clone() }
-            }
-            Self::Image(image) => Upload::Images { references: vec![image.reference.clone()] },
+        match self.file() {
+            Ok((path, sha256)) => Upload::Program { path: path.to_owned(), sha256: sha256.to_owned() },
+            Err(image) => Upload::Images { references: vec![image.reference.clone()] },
         }
     }
 
@@ -62,6 +69,9 @@ impl<'a> Parcel<'a> {
         match self {
             Self::Program(_, binary) => {
                 Some(([(binary.sha256.clone(), binary.size)].into(), BTreeMap::new()))
+            }
+            Self::Controllers(program) => {
+                Some(([(program.sha256.clone(), program.bytes.len() as u64)].into(), BTreeMap::new()))
             }
             Self::Image(image) => {
                 let layout = bundle.layout(&[image]).ok()?;
@@ -75,6 +85,7 @@ impl<'a> Parcel<'a> {
     fn write(self, bundle: &Bundle, out: &mut dyn Write) -> io::Result<()> {
         match self {
             Self::Program(_, binary) => io::copy(&mut File::open(bundle.path_of(binary))?, out).map(drop),
+            Self::Controllers(program) => out.write_all(program.bytes),
             Self::Image(image) => bundle.write_archive(&[image], out),
         }
     }
@@ -95,9 +106,9 @@ impl<'a> Delivery<'a> {
         let mut offered = BTreeMap::new();
         for parcel in BTreeMap::from_iter(parcels.map(|parcel| (parcel.name(), parcel))).into_values() {
             let (files, _) = bundle.and_then(|bundle| parcel.contents(bundle)).unwrap_or_default();
-            offered.extend(files.into_keys().map(|sha256| match parcel {
-                Parcel::Program(path, _) => (sha256, path.to_owned()),
-                Parcel::Image(_) => (sha256.clone(), format!("{BLOBS}/{sha256}")),
+            offered.extend(files.into_keys().map(|sha256| match parcel.file() {
+                Ok((path, _)) => (sha256, path.to_owned()),
+                Err(_) => (sha256.clone(), format!("{BLOBS}/{sha256}")),
             }));
         }
         Self {
@@ -123,7 +134,7 @@ impl Runner<'_> {
     }
 
     pub(super) fn deliver(&self, link: &Link, parcel: Parcel) -> Result<(), Stop> {
-        let (Delivery { sources, nodes, .. }, name) = (&self.delivery, parcel.name());
+        let (Delivery { sources, nodes, .. }, name) = (&self.delivery, &parcel.name());
         let Some((&host, _)) = nodes.get_key_value(link.host.as_str()) else {
             return self.in_turn(|| link.upload(parcel.upload(), |out| parcel.write(self.bundle(), out)));
         };

@@ -11,7 +11,8 @@ mod undo;
 mod wait;
 
 use crate::link::{Fleet, in_parallel};
-use crate::plan::{Plan, Task};
+use crate::plan::Task;
+use crate::planning::Plan;
 use crate::site::Site;
 use schedule::Schedule;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -4,7 +4,7 @@ use super::{Event, Runner, Stop};
 use std::thread;
 use std::time::{Duration, Instant};
 use upshift_findings::{Finding, id};
-use upshift_protocol::{Change, Condition, Request};
+use upshift_protocol::{Change, ChangeFailure, Condition};
 
 /// `/run` is empty after a boot, so this tells a host that is back from one that has yet to go down.
 const MARKER: &str = "/run/upshift-rebooting";
@@ -21,13 +21,12 @@ impl Runner<'_> {
             .find(|host| host.name == *name)
             .expect("steps are on the inventory's hosts");
         let link = self.fleet.link(name);
-        link.call::<()>(Request::Change(vec![Change::run(["touch", MARKER])]))?;
-        // The host may go down before it answers.
-        let asked = link.call::<()>(Request::Change(vec![Change::run(["systemctl", "reboot"])]));
-        if let Some(refusal) =
-            asked.err().filter(|failure| failure.id != id::HOST_LOST && !failure.message.contains("(signal"))
+        link.change(vec![Change::run(["touch", MARKER])])?;
+        // The host may go down before it answers, or end systemctl as it does.
+        if let Ok(Some(refusal @ ChangeFailure { killed: false, .. })) =
+            link.try_change(vec![Change::run(["systemctl", "reboot"])])
         {
-            return Err(refusal.into());
+            return Err(link.failed(&refusal.message).into());
         }
         let (began, has_booted) = (Instant::now(), Condition::succeeds(["test", "!", "-e", MARKER]));
         while let Some(reason) = self.fleet.reconnect(host, has_booted.clone())? {

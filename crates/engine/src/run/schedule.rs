@@ -4,7 +4,7 @@
 //! elsewhere could then never end. Neither may be followed by a restart of something that works, unless
 //! the failed host's batch tolerates it.
 
-use crate::plan::Plan;
+use crate::planning::Plan;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use upshift_cluster::Cluster;
 

@@ -6,8 +6,8 @@ use crate::link::Link;
 use crate::plan::{Goal, Next, Task};
 use std::thread;
 use std::time::Duration;
-use time::OffsetDateTime;
 use upshift_findings::{Finding, id};
+use upshift_protocol::ChangeFailure;
 use upshift_protocol::{HttpCall, HttpReply, Method, Request};
 
 /// How long the agent watches a condition before the logs get their turn.
@@ -19,19 +19,20 @@ impl Runner<'_> {
     pub(super) fn task(&self, place: Place, task: &Task) -> Result<(), Stop> {
         let link = self.fleet.link(&self.plan.steps[place.position].host);
         match task {
-            Task::Change(changes) => match self.in_turn(|| {
-                let reply = link.call(Request::Change(changes.clone()));
-                self.restarts.tried(&link.host, task);
-                reply
-            }) {
-                // When a service will not start, systemctl says only where to look.
-                Err(Stop::Failed(failure))
-                    if failure.iter().any(|finding| finding.message.contains("systemctl")) =>
-                {
-                    Err(Stop::Failed([self.causes(&[&link.host]), failure].concat()))
-                }
-                result => result,
-            },
+            Task::Change(changes) => {
+                let failure = self.in_turn(|| {
+                    let reply = link.try_change(changes.clone());
+                    self.restarts.tried(&link.host, task);
+                    reply
+                })?;
+                failure.map_or(Ok(()), |ChangeFailure { message, program, .. }| {
+                    // When a service will not start, systemctl says only where to look.
+                    let is_in_logs = program.as_deref() == Some("systemctl");
+                    let causes = if is_in_logs { self.causes(&[&link.host]) } else { Vec::new() };
+                    Err(Stop::Failed([causes, vec![link.failed(&message)]].concat()))
+                })
+            }
+            Task::Controllers(program) => self.deliver(link, Parcel::Controllers(program)),
             Task::Program { path, binary } => self.deliver(link, Parcel::Program(path, binary)),
             Task::Image(image) => self.deliver(link, Parcel::Image(image)),
             Task::Restore(backup, seed) => self.in_turn(|| backup.send_snapshot(link, seed)),
@@ -45,7 +46,7 @@ impl Runner<'_> {
                 self.persist(place, wait, |link| call_all(link, calls).map(pause(self.retry_pause())))
             }
             Task::Reach(goal, wait) => {
-                self.persist(place, wait, |link| pursue(link, goal).map(pause(self.retry_pause())))
+                self.persist(place, wait, |link| pursue(link, &**goal).map(pause(self.retry_pause())))
             }
         }
     }
@@ -72,11 +73,12 @@ fn call_all(link: &Link, calls: &[HttpCall]) -> Result<Option<String>, Finding> 
         .transpose()
 }
 
-fn pursue(link: &Link, goal: &Goal) -> Result<Option<String>, Finding> {
-    match goal.next(&link.http(goal.read())?, OffsetDateTime::now_utc()) {
+fn pursue(link: &Link, goal: &dyn Goal) -> Result<Option<String>, Finding> {
+    match goal.next(&link.http(goal.read())?) {
+        Next::TurnTo(other) => pursue(link, &*other),
         Next::Done => Ok(None),
         Next::NotYet(reason) => Ok(Some(reason)),
-        Next::Press(calls, reason) => {
+        Next::SendAndRecheck(calls, reason) => {
             let replies: Vec<HttpReply> = link.call(Request::Http(calls))?;
             let refusal = replies.iter().find(|reply| !reply.is_success() && reply.status != 404);
             thread::sleep(PRESS_PAUSE);

@@ -29,7 +29,7 @@ impl Runner<'_> {
     /// Says why the part still does not work.
     fn revert(&self, position: usize, undo: &Undo) -> Result<Option<String>, Finding> {
         let (link, began) = (self.fleet.link(&self.plan.steps[position].host), Instant::now());
-        link.call::<()>(Request::Change(undo.changes.clone()))?;
+        link.change(undo.changes.clone())?;
         loop {
             match link.call::<Option<String>>(Request::Await {
                 conditions: vec![undo.works.clone()],

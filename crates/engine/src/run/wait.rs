@@ -84,7 +84,9 @@ impl Runner<'_> {
         watched: &[&str],
     ) -> Result<Vec<String>, Stop> {
         let evidence = self.settled(hosts, since);
-        if let Some(causes) = upshift_diagnosis::certain(&borrowed(&evidence)).filter(|_| !self.plan.mends) {
+        if let Some(causes) =
+            upshift_diagnosis::certain(&borrowed(&evidence)).filter(|_| !self.plan.expects_outage)
+        {
             // The same fault is likely on the host's peers, and its root may be too.
             let peers = self.plan.steps.iter().filter(|step| step.part == self.plan.steps[position].part);
             let wider: Vec<_> =

@@ -2,7 +2,7 @@
 
 use super::host::flag;
 use super::world::{World, reply};
-use crate::components::node;
+use crate::platform::node;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use upshift_protocol::{HttpReply, Method, paths};
@@ -16,6 +16,17 @@ fn merge(target: &mut Value, patch: &Value) {
         match field {
             Value::Null => _ = target.as_object_mut().map(|held| held.remove(name)),
             _ => merge(&mut target[name], field),
+        }
+    }
+}
+
+/// What a manager applied last time and leaves out now goes.
+fn withdraw(object: &mut Value, before: &Value, now: &Value) {
+    for (name, field) in before.as_object().into_iter().flatten() {
+        match object.get_mut(name) {
+            Some(held) if field.is_object() => withdraw(held, field, &now[name]),
+            Some(_) if now[name].is_null() => _ = object.as_object_mut().unwrap().remove(name),
+            _ => {}
         }
     }
 }
@@ -42,7 +53,14 @@ impl World {
         let found = match method {
             Method::Apply | Method::Patch => {
                 let object = self.objects.entry(path.to_owned()).or_default();
+                if method == Method::Apply {
+                    let before = self.applied.insert(target.to_owned(), body.clone()).unwrap_or_default();
+                    withdraw(object, &before, body);
+                }
                 merge(object, body);
+                if body["kind"] == "DaemonSet" {
+                    object["status"] = json!({"desiredNumberScheduled": 1, "numberReady": 1});
+                }
                 if body["kind"] == "Deployment" {
                     let replicas = &body["spec"]["replicas"];
                     object["status"] = json!({"readyReplicas": replicas, "updatedReplicas": replicas, "conditions": [{"type": "Available", "status": "True"}]});
@@ -107,7 +125,7 @@ impl World {
             self.objects.extend(host.processes.contains_key(program).then_some((mirror, pod)));
         }
         let object = self.objects.entry(path).or_insert(json!({"metadata": {"name": name}}));
-        merge(object, &node::ready());
+        merge(object, &crate::live::ready_node());
         version
             .inspect(|version| object["status"]["nodeInfo"]["kubeletVersion"] = json!(format!("v{version}")));
         if let Some(daemons) = self.objects.get(KUBE_PROXY) {

@@ -2,7 +2,7 @@
 
 use super::host::{Host, flag};
 use super::world::{World, reply};
-use crate::survey::Member;
+use crate::live::Member;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use upshift_protocol::HttpReply;

@@ -1,8 +1,8 @@
 //! One host: its files, units and static pods, as the agent's changes leave them.
 
+use crate::fixture::{listener, running};
 use crate::sha256;
 use crate::survey::Surveyed;
-use crate::written::{listener, running};
 use std::collections::BTreeMap;
 use upshift_findings::Secret;
 use upshift_protocol::{Change, Facts, FileState, UnitState, paths};
@@ -99,7 +99,7 @@ impl Host {
         self.texts.remove(path);
     }
 
-    pub fn change(&mut self, change: &Change, agent_sha256: &str) {
+    pub fn change(&mut self, change: &Change) {
         match change {
             Change::Write { path, content, mode, .. } => self.write(path, content.expose(), *mode),
             Change::Remove { path } => self.remove(path),
@@ -107,7 +107,7 @@ impl Host {
                 let (directory, name) = path.rsplit_once('/').unwrap();
                 self.facts.paths.insert(directory.to_owned(), vec![name.to_owned()]);
             }
-            Change::KeepAgent => self.put(paths::AGENT, agent_sha256.to_owned(), 0o755, true),
+            Change::KeepAgent => self.put(paths::AGENT, sha256(b"agent"), 0o755, true),
             Change::Enable { unit } | Change::EnableUnread { unit } => {
                 self.facts.units.entry(unit.clone()).or_default().enabled = true
             }
@@ -154,7 +154,7 @@ impl Host {
             }
             ["/lib/systemd/systemd-sysctl", _] => {
                 self.facts.system.sysctls =
-                    crate::components::system::SYSCTLS.map(|key| (key.into(), "1".into())).into();
+                    crate::platform::system::SYSCTLS.map(|key| (key.into(), "1".into())).into();
             }
             _ => {}
         }

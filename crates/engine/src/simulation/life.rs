@@ -1,9 +1,8 @@
 //! One cluster's life, drawn from a seed: an install, and then faults and commands, each cut short a few times.
 
 use super::run::{length, run};
-use super::world::{World, agent};
-use crate::written;
-use crate::{Intent, Live, Plan, Site, plan, refusals};
+use super::world::World;
+use crate::{Intent, Job, Live, Plan, Site, fixture, plan, refusals};
 use fastrand::Rng;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -43,7 +42,7 @@ pub struct Life {
 }
 
 fn release(kubernetes: &str, etcd: &str) -> Manifest {
-    let mut release = Manifest { etcd: etcd.to_owned(), ..written::release(kubernetes) };
+    let mut release = Manifest { etcd: etcd.to_owned(), ..fixture::release(kubernetes) };
     for image in release.images.iter_mut().filter(|image| image.name == "etcd") {
         image.reference = format!("upshift.local/etcd:{etcd}");
     }
@@ -177,7 +176,7 @@ impl Life {
                 .map(|(name, _)| format!("{name}\n"))
                 .collect()
         };
-        written::cluster(&format!(
+        fixture::cluster(&format!(
             "[lb]\nlb\n[masters]\n{}[etcd]\n{}[nodes]\n{}[all:vars]\ndebug_level={}\n\
             openshift_hosted_manage_router=false\nopenshift_hosted_manage_registry=false\n",
             group(Role::is_master),
@@ -190,12 +189,13 @@ impl Life {
     fn plan(&mut self, cluster: &Cluster, intent: &Intent) -> Result<Plan, String> {
         let survey = self.world.survey(cluster);
         let release = intent.needs_bundle().then_some(&self.release);
-        let site = Site::new(cluster, &survey, release).with_intent(intent.clone());
-        let live = Live::through(&site, &RefCell::new(&mut self.world)).unwrap();
-        if let Some(refusal) = refusals(&site, &live, None).iter().find(|finding| finding.is_error()) {
+        let site = intent.narrow(Site::new(cluster, &survey, release));
+        let live = Live::through(&site, intent, &RefCell::new(&mut self.world)).unwrap();
+        let job = Job { site: &site, live: &live, intent, limit: None };
+        if let Some(refusal) = refusals(job).iter().find(|finding| finding.is_error()) {
             return Err(format!("refused as {} on {:?}: {}", refusal.id, refusal.hosts, refusal.message));
         }
-        plan(&site, &live, None, &agent()).map_err(|finding| finding.message)
+        plan(job, &fixture::programs()).map_err(|finding| finding.message)
     }
 
     fn until_done(&mut self, intent: &Intent) -> Result<(), String> {
@@ -228,7 +228,7 @@ impl Life {
     fn command(&mut self, intent: Intent) -> Result<(), String> {
         self.until_done(&intent)?;
         let again = self.plan(&self.cluster(), &Intent::Converge)?;
-        if let Some(step) = again.steps.iter().find(|step| step.changes || step.part != "proof") {
+        if let Some(step) = again.steps.iter().find(|step| step.changes || step.part != crate::part::PROOF) {
             return Err(format!(
                 "a further apply has work on {}: {}: {:?}",
                 step.host, step.title, step.reasons

@@ -1,12 +1,12 @@
 //! Carries a plan out one change at a time, in any order that its schedule allows.
 
 use super::world::World;
-use crate::plan::{Next, Plan, Step, Task};
+use crate::plan::{Goal, Next, Step, Task};
+use crate::planning::Plan;
 use crate::run::schedule::Schedule;
 use fastrand::Rng;
-use time::OffsetDateTime;
 use upshift_cluster::Cluster;
-use upshift_protocol::{HttpCall, Method};
+use upshift_protocol::{HttpCall, Method, paths};
 
 /// How far a step has come.
 struct Cursor {
@@ -84,10 +84,6 @@ fn advance(world: &mut World, step: &Step, cursor: &mut Cursor) -> bool {
         _ => (&None, 1),
     };
     let from = via.as_ref().unwrap_or(&step.host);
-    let send = |world: &mut World, call: &HttpCall| {
-        let reply = world.call(from, call);
-        reply.is_success() || (call.method == Method::Delete && reply.status == 404)
-    };
     let host = world.hosts.get_mut(from).unwrap();
     let moved = match task {
         _ if items == 0 => true,
@@ -102,21 +98,17 @@ fn advance(world: &mut World, step: &Step, cursor: &mut Cursor) -> bool {
             host.put(path, binary.sha256.clone(), 0o755, true);
             true
         }
+        Task::Controllers(program) => {
+            host.put(paths::CONTROLLERS, program.sha256.clone(), 0o755, true);
+            true
+        }
         Task::Image(image) if host.runs("containerd") => {
             host.facts.installed.images.insert(image.reference.clone(), image.digest.clone());
             true
         }
         Task::Until(conditions, _) => world.holds(from, &conditions[cursor.item]),
-        Task::Call(calls, _) => calls.iter().all(|call| send(world, call)),
-        Task::Reach(goal, _) => match goal.next(&world.call(from, &goal.read()), OffsetDateTime::now_utc()) {
-            Next::Done => true,
-            Next::Send(call) => send(world, &call),
-            Next::Press(calls, _) => {
-                calls.iter().for_each(|call| _ = send(world, call));
-                false
-            }
-            Next::NotYet(_) => false,
-        },
+        Task::Call(calls, _) => calls.iter().all(|call| send(world, from, call)),
+        Task::Reach(goal, _) => pursue(world, from, &**goal),
         Task::Image(_) | Task::Restore(..) | Task::Reboot => false,
     };
     cursor.item += usize::from(moved);
@@ -124,4 +116,22 @@ fn advance(world: &mut World, step: &Step, cursor: &mut Cursor) -> bool {
         (cursor.task, cursor.item) = (cursor.task + 1, 0);
     }
     moved
+}
+
+fn send(world: &mut World, from: &str, call: &HttpCall) -> bool {
+    let reply = world.call(from, call);
+    reply.is_success() || (call.method == Method::Delete && reply.status == 404)
+}
+
+fn pursue(world: &mut World, from: &str, goal: &dyn Goal) -> bool {
+    match goal.next(&world.call(from, &goal.read())) {
+        Next::Done => true,
+        Next::Send(call) => send(world, from, &call),
+        Next::SendAndRecheck(calls, _) => {
+            calls.iter().for_each(|call| _ = send(world, from, call));
+            false
+        }
+        Next::TurnTo(other) => pursue(world, from, &*other),
+        Next::NotYet(_) => false,
+    }
 }

@@ -1,7 +1,7 @@
 //! Planning a large install. `scripts/bench-scale` sets `UPSHIFT_PLAN_HOSTS`, and shows what this prints.
 
-use crate::written::{self, Written};
-use crate::{AgentProgram, checks, plan, refusals};
+use crate::checks;
+use crate::fixture::{self, Fixture};
 use std::time::Instant;
 
 #[test]
@@ -10,12 +10,11 @@ fn a_plan_grows_in_step_with_its_hosts() {
     let inventory = format!(
         "[lb]\nlb\n[masters]\nm[1:3]\n[nodes]\nm[1:3]\nn[1:{nodes}]\n[all:vars]\nosm_cluster_network_cidr=100.64.0.0/10\n"
     );
-    let mut written = Written::new(&inventory);
+    let mut fixture = Fixture::new(&inventory);
     let began = Instant::now();
-    written.cluster = written::cluster(&inventory);
-    let site = written.site();
-    let findings = [refusals(&site, &written.live, None), checks::of_survey(&site, &written.live)].concat();
-    let plan = plan(&site, &written.live, None, &AgentProgram::new(b"agent")).unwrap();
+    fixture.cluster = fixture::cluster(&inventory);
+    let findings = [fixture.refusals(), checks::of_survey(&fixture.site(), &fixture.live)].concat();
+    let plan = fixture.plan();
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let memory = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim();
     eprintln!(

@@ -2,11 +2,10 @@
 //! is carried out, and must end no service, strand no node and erase no data.
 
 use super::run::run;
-use super::world::{IMAGES, World, agent};
-use crate::components::api_proxy;
-use crate::components::node::CONTROL_PLANE;
-use crate::written;
-use crate::{Intent, Live, Site, plan, refusals};
+use super::world::{IMAGES, World};
+use crate::platform::api_proxy;
+use crate::roles::CONTROL_PLANE;
+use crate::{Intent, Job, Live, Site, fixture, plan, refusals};
 use fastrand::Rng;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -115,7 +114,7 @@ impl Shift {
 
     /// How many changes were planned, or the id of the refusal. It reaches the hosts that the program would.
     fn carry_out(&mut self, Command { inventory, intent, limit, silent }: &Command) -> Result<usize, String> {
-        let cluster = written::reading(inventory).cluster.ok_or("bad input")?;
+        let cluster = fixture::reading(inventory).cluster.ok_or("bad input")?;
         let mut survey = self.world.survey(&cluster);
         for host in &cluster.hosts {
             let is_chosen = limit.as_ref().is_none_or(|limit| limit.contains(&host.name));
@@ -127,16 +126,14 @@ impl Shift {
                 survey.hosts.remove(&host.name);
             }
         }
-        let release = written::release(super::life::VERSIONS[1]);
-        let site = Site::new(&cluster, &survey, intent.needs_bundle().then_some(&release))
-            .with_intent(intent.clone());
-        let live = Live::through(&site, &RefCell::new(&mut self.world)).unwrap();
-        if let Some(refusal) =
-            refusals(&site, &live, limit.as_ref()).into_iter().find(|finding| finding.is_error())
-        {
+        let release = fixture::release(super::life::VERSIONS[1]);
+        let site = intent.narrow(Site::new(&cluster, &survey, intent.needs_bundle().then_some(&release)));
+        let live = Live::through(&site, intent, &RefCell::new(&mut self.world)).unwrap();
+        let job = Job { site: &site, live: &live, intent, limit: limit.as_ref() };
+        if let Some(refusal) = refusals(job).into_iter().find(|finding| finding.is_error()) {
             return Err(refusal.id);
         }
-        let plan = plan(&site, &live, limit.as_ref(), &agent()).unwrap();
+        let plan = plan(job, &fixture::programs()).unwrap();
         // Only a host that `remove` names, and that the inventory leads it to, may be wiped.
         self.world.condemned =
             if let Intent::Remove(hosts) = intent { hosts.clone() } else { BTreeSet::new() };

@@ -1,9 +1,11 @@
 //! All the hosts, what they answer, and what must never happen to them.
 
 use super::host::{Host, PODS};
-use crate::link::AgentProgram;
-use crate::survey::{Member, Observer, Survey};
-use crate::written::Written;
+
+use crate::fixture::Fixture;
+use crate::live::Member;
+use crate::observe::Observer;
+use crate::survey::Survey;
 use serde_json::Value;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,6 +25,8 @@ pub struct World {
     /// The members with which etcd first started.
     pub founders: String,
     pub objects: BTreeMap<String, Value>,
+    /// What each manager last applied to each.
+    pub applied: BTreeMap<String, Value>,
     /// The hosts whose removal has been asked for.
     pub condemned: BTreeSet<String>,
     /// Whether several API servers worked as the command began, and are to stay.
@@ -35,10 +39,6 @@ pub struct World {
     pub broken: Vec<String>,
 }
 
-pub fn agent() -> AgentProgram {
-    AgentProgram::new(b"agent")
-}
-
 pub fn reply(status: u16, body: Value) -> HttpReply {
     HttpReply { status, body: body.to_string() }
 }
@@ -46,7 +46,7 @@ pub fn reply(status: u16, body: Value) -> HttpReply {
 impl World {
     /// `lb`, and `h0` to `h9`.
     pub fn bare() -> Self {
-        let hosts = Written::new("[lb]\nlb\n[masters]\nh0\n[nodes]\nh[0:9]\n").survey.hosts.into_iter();
+        let hosts = Fixture::new("[lb]\nlb\n[masters]\nh0\n[nodes]\nh[0:9]\n").survey.hosts.into_iter();
         Self { hosts: hosts.map(|(name, host)| (name, Host::new(host.facts))).collect(), ..Self::default() }
     }
 
@@ -101,7 +101,7 @@ impl World {
         }
         let (had_quorum, served) = (self.has_quorum(), self.any_api_serves());
         let promised = self.began_with_quorum && self.voters() >= 3;
-        self.hosts.get_mut(name).unwrap().change(change, agent().sha256_for(std::env::consts::ARCH));
+        self.hosts.get_mut(name).unwrap().change(change);
         // With fewer than three voters a restart is an outage, which the plan announces.
         if promised && had_quorum && !self.has_quorum() {
             self.broken.push(format!("etcd loses its quorum as {name} does {change:?}"));
@@ -160,7 +160,7 @@ impl World {
             Condition::Revision { program, revision } => {
                 self.hosts[from].processes.get(program.as_str()).is_some_and(|text| text.contains(revision))
             }
-            Condition::Listens(_) => self.hosts[from].runs(crate::components::api_proxy::NAME),
+            Condition::Listens(_) => self.hosts[from].runs(crate::platform::api_proxy::NAME),
             Condition::Exists(path) => self.hosts[from].has(path),
             Condition::Succeeds(_) => self.hosts[from].runs("containerd"),
         }

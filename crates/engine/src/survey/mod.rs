@@ -1,20 +1,14 @@
 //! What is on the hosts.
 
 pub(crate) mod instances;
-mod live;
-
-pub use live::Live;
-#[cfg(test)]
-pub(crate) use live::Observer;
-pub use upshift_protocol::etcd::Member;
 
 use crate::backup::Backup;
 use crate::link::Fleet;
 use crate::pki::Authority;
+
 use crate::record::{self, FOUNDED, Record, Settings};
-use crate::{checks, components, guards};
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+
 use std::sync::Arc;
 use time::OffsetDateTime;
 use upshift_cloud::provider::Instance;
@@ -39,16 +33,24 @@ pub struct Surveyed {
     pub instance: Option<Result<Instance, Finding>>,
 }
 
+pub fn not_installed() -> Finding {
+    Finding::error(upshift_findings::id::NOT_INSTALLED, "no master that answered holds a cluster")
+        .fix("`upshift apply` installs one")
+}
+
 impl Survey {
     /// The findings are the hosts that could not be surveyed.
-    pub fn take(cluster: &Cluster, fleet: &Fleet) -> (Self, Vec<Finding>) {
+    pub(crate) fn take(
+        cluster: &Cluster,
+        fleet: &Fleet,
+        questions: impl Fn(&Host) -> Questions,
+    ) -> (Self, Vec<Finding>) {
         let by_name: BTreeMap<_, _> = cluster.hosts.iter().map(|host| (host.name.as_str(), host)).collect();
         let (facts, authorities) = std::thread::scope(|scope| {
             let authorities = scope.spawn(|| {
                 fleet.ask_all::<Option<Secret>>(|host| by_name[host].master.then_some(Request::Authority))
             });
-            let facts = fleet
-                .ask_all::<Facts>(|host| Some(Request::Survey(questions(cluster, by_name[host]).into())));
+            let facts = fleet.ask_all::<Facts>(|host| Some(Request::Survey(questions(by_name[host]).into())));
             (facts, authorities.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         let mut authorities: BTreeMap<_, _> = authorities.into_iter().collect();
@@ -92,7 +94,7 @@ impl Survey {
     pub fn kubernetes(&self) -> Option<&str> {
         self.settings()
             .map(|settings| settings.kubernetes.as_str())
-            .max_by_key(|version| crate::release::numbers(version))
+            .max_by_key(|version| crate::record::numbers(version))
     }
 
     /// That of the hosts that run a bundle's programs, as `uname -m` says it. A check refuses a mixture.
@@ -127,16 +129,4 @@ impl Surveyed {
         let recorded = self.record.iter().map(|record| record.cluster_id.as_str());
         recorded.chain(self.authority.iter().map(|authority| authority.cluster_id.as_str()))
     }
-}
-
-fn questions(cluster: &Cluster, host: &Host) -> Questions {
-    let mut questions = components::questions();
-    let names = [&host.name].into_iter().chain(&cluster.api.internal_name).chain(&cluster.api.public_name);
-    questions.names = names.filter(|name| name.parse::<IpAddr>().is_err()).cloned().collect();
-    questions.paths.extend(guards::LEFTOVERS.map(|(path, _)| path.to_owned()));
-    questions.paths.push(paths::STATE.to_owned());
-    questions.paths.extend(components::applications::paths_to_survey(cluster));
-    components::storage::add_questions(cluster, host, &mut questions);
-    checks::add_questions(cluster, host, &mut questions);
-    questions
 }

@@ -1,39 +1,22 @@
-//! Plans for a cluster that exists, beyond bringing it in line with its inventory, and the refusals of each.
+//! The plan of each command that changes hosts, and its refusals.
 
+pub mod backup;
+pub mod converge;
+mod remake;
 pub mod remove;
 pub mod restart;
+pub mod restore;
+pub mod rotation;
+#[cfg(test)]
+mod tests;
 pub mod uninstall;
 pub mod upgrade;
 
-use crate::components::etcd::space;
-use crate::intent::Intent;
+use crate::intent::{Intent, Job};
 use crate::plan::Planner;
-use crate::site::{ETCD_PEER_PORT, Machine, Site};
-use crate::survey::Live;
-use serde_json::Value;
-use std::collections::BTreeSet;
+use crate::platform::etcd::space;
+use crate::site::{ETCD_PEER_PORT, Machine};
 use upshift_findings::{Finding, id};
-
-/// Whether a run may change this host. One that is behind is changed only by an upgrade that is meant for it.
-pub fn is_selected(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>, machine: &Machine) -> bool {
-    let is_labelled = || {
-        let labels = live.nodes.get(&machine.name).map(|node| &node["metadata"]["labels"]);
-        site.cluster
-            .upkeep
-            .labels
-            .iter()
-            .all(|(name, value)| labels.is_some_and(|labels| labels[name] == *value))
-    };
-    match site.intent {
-        Intent::Remove(_) => true,
-        _ if site.intent.backup().is_some() && machine.host.is_vital() => true,
-        _ if limit.is_some_and(|limit| !limit.contains(&machine.host.name)) => false,
-        _ => {
-            !site.is_behind(machine)
-                || (site.intent.is_upgrade() && (machine.host.is_vital() || is_labelled()))
-        }
-    }
-}
 
 /// etcd hosts, masters, balancers and storage servers one at a time, the sick first; then the workers in batches.
 fn take_turns<'a>(
@@ -67,31 +50,16 @@ fn take_turns<'a>(
     planner.in_turns(&workers, upkeep.at_once.of(workers.len()), upkeep.failing_percent, &turn)
 }
 
-/// CoreDNS's own budget is spent only while a node is out, and mends itself.
-pub fn spent_budgets(listing: &Value) -> Vec<String> {
-    let spent = |budget: &&Value| {
-        budget["status"]["disruptionsAllowed"] == 0 && budget["status"]["currentHealthy"] != 0
-    };
-    let name = |budget: &Value| {
-        Some(format!(
-            "{}/{}",
-            budget["metadata"]["namespace"].as_str()?,
-            budget["metadata"]["name"].as_str()?
-        ))
-    };
-    let budgets = listing["items"].as_array().into_iter().flatten();
-    budgets.filter(spent).filter_map(name).filter(|name| name != "kube-system/coredns").collect()
-}
-
-/// What stands in the way of the site's intent, beyond the guards of every run.
-pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> Vec<Finding> {
-    let defragments = matches!(site.intent, Intent::Defragment);
+/// What stands in the way of the job's intent, beyond the guards of every run.
+pub fn refusals(job: Job) -> Vec<Finding> {
+    let Job { site, live, intent, .. } = job;
+    let defragments = matches!(intent, Intent::Defragment);
     // A dead member keeps `apply` from mending a full etcd, so its removal does that.
-    let removes_only_the_dead = matches!(site.intent, Intent::Remove(_)) && site.leaving.is_empty();
-    if !site.intent.drains() && !defragments {
+    let removes_only_the_dead = matches!(intent, Intent::Remove(_)) && site.leaving.is_empty();
+    if !intent.drains() && !defragments {
         return upgrade::unfinished(site);
     } else if !site.survey.is_founded() {
-        return vec![crate::status::not_installed()];
+        return vec![crate::survey::not_installed()];
     } else if defragments {
         return Vec::from_iter(space::refusals(site, live));
     } else if live.is_full()
@@ -100,8 +68,8 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
     {
         return vec![space::full(site)];
     }
-    let mut findings = match &site.intent {
-        Intent::Upgrade => upgrade::refusals(site, live, limit),
+    let mut findings = match intent {
+        Intent::Upgrade => upgrade::refusals(job),
         Intent::Remove(hosts) => remove::refusals(site, live, hosts),
         _ => Vec::new(),
     };
@@ -110,7 +78,7 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
             "a drain may never finish, since these disruption budgets allow no eviction: {}",
             live.spent_budgets.join(", ")
         );
-        let finding = if upgrade::is_beginning(site) { Finding::error } else { Finding::warning };
+        let finding = if site.begins_upgrade() { Finding::error } else { Finding::warning };
         findings.push(
             finding(id::DRAIN_WOULD_BLOCK, message)
                 .fix("add replicas, or loosen the budgets for the time being"),

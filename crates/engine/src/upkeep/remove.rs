@@ -1,11 +1,13 @@
 //! Takes hosts out of the cluster, alive or dead. A host is wiped last, so that it can say who it is until then.
 
 use super::uninstall;
-use crate::components::etcd::{self, Leadership, Membership, Wanted};
-use crate::components::{addons, balancer, control_plane, identity, node, storage};
-use crate::plan::{Goal, Phase, Planner, Task, Wait};
+use crate::components::{ALL, dns, storage};
+use crate::live::{Live, Member};
+use crate::part;
+use crate::plan::{Phase, Planner, Task, Wait};
+use crate::platform::etcd::{self, Leadership, Membership, Wanted};
+use crate::platform::{balancer, control_plane, identity, node};
 use crate::site::{ETCD_PEER_PORT, Machine, Site};
-use crate::survey::{Live, Member};
 use std::collections::BTreeSet;
 use upshift_findings::{Finding, id};
 use upshift_protocol::certificates::Grants;
@@ -42,7 +44,7 @@ impl<'a> Leaver<'a> {
 fn leavers<'a>(site: &'a Site<'a>, live: &'a Live, names: &'a BTreeSet<String>) -> Vec<Leaver<'a>> {
     let mut leavers: Vec<_> = names.iter().map(|name| Leaver::find(site, live, name)).collect();
     leavers.sort_by_key(|leaver| {
-        leaver.machine.is_some_and(|machine| live.is_healthy(&machine.host.name, "etcd"))
+        leaver.machine.is_some_and(|machine| live.is_healthy(&machine.host.name, part::ETCD))
     });
     leavers
 }
@@ -92,18 +94,19 @@ pub fn plan<'a>(planner: &mut Planner<'a>, names: &'a BTreeSet<String>) -> Resul
     planner.barrier();
     if settled {
         identity::plan(planner)?;
-        addons::plan_dns(planner);
+        ALL.plan_one(planner, &dns::COMPONENT)?;
     }
     Ok(())
 }
 
 fn stop<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
-    let mut step = planner.desire(machine, Phase::Removal, "stop", "Stop the node");
+    let mut step = planner.desire(machine, Phase::Removal, part::STOP, "Stop the node");
     if machine.facts.units.contains_key("kubelet") {
-        step.unless(
-            false,
-            if machine.host.master { "stop its kubelet and control plane" } else { "stop its kubelet" },
-        );
+        step.must_change(if machine.host.master {
+            "stop its kubelet and control plane"
+        } else {
+            "stop its kubelet"
+        });
         step.run(["systemctl", "disable", "--now", "kubelet"]);
         control_plane::terminate().into_iter().for_each(|change| step.act(change));
     }
@@ -113,10 +116,10 @@ fn stop<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
 fn leave_etcd(planner: &mut Planner, leaver: &Leaver, member: &Member, voters: &[&Member]) {
     let mut step = planner.desire_in_cluster(
         Phase::Removal,
-        "etcd removal",
+        part::ETCD_REMOVAL,
         &format!("Take {} out of etcd", leaver.name),
     );
-    step.unless(false, format!("remove member {} at {}", member.name, member.peer_urls.concat()));
+    step.must_change(format!("remove member {} at {}", member.name, member.peer_urls.concat()));
     let urls: Vec<_> = voters.iter().map(|voter| voter.client_url()).collect();
     let (quorum, wait) = etcd::hold_quorum(&urls, urls.len());
     step.until([quorum], wait);
@@ -124,15 +127,15 @@ fn leave_etcd(planner: &mut Planner, leaver: &Leaver, member: &Member, voters: &
     let heir = staying.first().and_then(|machine| etcd::member_of(planner.live, machine));
     if let Some(heir) = heir.filter(|_| leaver.machine.is_some()) {
         let leaver = member_at(member.client_url());
-        step.then(Task::Reach(
-            Goal::Leadership(Leadership { leaver, heir: heir.id.clone() }),
+        step.then(Task::reach(
+            Leadership { leaver, heir: heir.id.clone() },
             Wait::new("another member to lead"),
         ));
     }
     let wanted = Wanted::Removed(member.id.clone());
     let membership =
         Membership { etcd: planner.site.etcd(staying), peer_url: member.peer_urls.concat(), wanted };
-    step.then(Task::Reach(Goal::Membership(membership), Wait::new("etcd to remove the member")));
+    step.then(Task::reach(membership, Wait::new("etcd to remove the member")));
     planner.add(step);
 }
 
@@ -146,11 +149,14 @@ fn forget(planner: &mut Planner, leaver: &Leaver) {
     let Some(node) = leaver.node.or(name.filter(has_grants)) else { return };
     let mut step = planner.desire_in_cluster(
         Phase::Removal,
-        "forget",
+        part::FORGET,
         &format!("Take {} out of the cluster", leaver.name),
     );
-    step.unless(leaver.node.is_none(), format!("delete the node {node}; its pods are started elsewhere"));
-    step.unless(false, "stop renewing its certificates");
+    step.must_change_unless(
+        leaver.node.is_none(),
+        format!("delete the node {node}; its pods are started elsewhere"),
+    );
+    step.must_change("stop renewing its certificates");
     let api = planner.site.api(step.machine);
     for path in node::object_paths(node) {
         step.then(Task::Call(vec![api.delete(path)], Wait::new("the API")));
@@ -172,7 +178,7 @@ pub fn refusals(site: &Site, live: &Live, names: &BTreeSet<String>) -> Vec<Findi
     let mut findings: Vec<_> = leavers.iter().filter_map(|leaver| of_leaver(site, live, leaver)).collect();
     let leaves = |member: &Member| leavers.iter().any(|leaver| leaver.member == Some(member));
     let voters = live.members.iter().flatten().filter(|member| !member.learner && !leaves(member)).count();
-    let well = site.etcd_hosts().filter(|machine| live.is_healthy(&machine.host.name, "etcd"));
+    let well = site.etcd_hosts().filter(|machine| live.is_healthy(&machine.host.name, part::ETCD));
     let well =
         well.filter(|machine| etcd::member_of(live, machine).is_some_and(|member| !member.learner)).count();
     if well <= voters / 2 {
@@ -253,7 +259,7 @@ pub fn strays(site: &Site, live: &Live) -> Option<Finding> {
     let strays: Vec<_> = live
         .unlisted_nodes(site)
         .into_iter()
-        .chain(members.map(String::as_str).filter(|name| !site.intent.removes(name)))
+        .chain(members.map(String::as_str).filter(|name| !site.removes(name)))
         .collect();
     let message = format!(
         "the cluster has hosts that the inventory does not list, which are left alone: {}",

@@ -1,16 +1,17 @@
 //! Takes upshift's work off hosts. Each host's own ledger says what that is.
 
-use crate::components::{applications, etcd, node, storage};
-use crate::harms;
-use crate::plan::{Desired, Phase, Plan, Planner};
+use crate::components::registry::store;
+use crate::components::storage;
+use crate::driver::unless_accepted;
+use crate::live::Live;
+use crate::part;
+use crate::plan::{Desired, Phase, Planner, Step};
+use crate::platform::etcd;
 use crate::site::{ETCD_DATA, Machine, Site};
-use crate::survey::Live;
 use std::collections::BTreeSet;
 use upshift_cluster::Host;
 use upshift_findings::{Finding, id};
 use upshift_protocol::{Change, paths, snapshot};
-
-const PART: &str = "uninstall";
 
 /// The masters go after the others, so that a run that is cut short leaves a cluster its keys. Only an NFS
 /// server outlasts them, since a client whose server has gone hangs as it lets go.
@@ -30,18 +31,18 @@ pub fn plan(planner: &mut Planner) {
 }
 
 pub fn wipe<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
-    let mut step = planner.desire(machine, Phase::Removal, PART, "Uninstall");
+    let mut step = planner.desire(machine, Phase::Removal, part::UNINSTALL, "Uninstall");
     if machine.has(paths::STATE) {
-        step.unless(false, "remove upshift's programs, services, files, packages and firewall rules");
+        step.must_change("remove upshift's programs, services, files, packages and firewall rules");
         step.harms(machine.host.node.is_some(), "ERASE its containers, images and emptyDir volumes");
         step.harms(
             machine.host.etcd && machine.has(ETCD_DATA),
             "ERASE its etcd data, and any that was set aside",
         );
         step.harms(machine.host.master, "ERASE its copy of the cluster's CAs and keys");
-        step.harms(applications::images_go_with_host(planner.site, machine), "ERASE the registry's images");
+        step.harms(store::images_go_with_host(planner.site.cluster, machine), "ERASE the registry's images");
         step.harms(machine.host.serves_storage(), "END its storage service");
-        kept(planner.site, machine).iter().for_each(|what| step.unless(false, format!("leave {what}")));
+        kept(planner.site, machine).iter().for_each(|what| step.must_change(format!("leave {what}")));
         step.act(Change::Uninstall);
     }
     step
@@ -50,12 +51,11 @@ pub fn wipe<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> 
 /// The cluster's data that outlives a wipe.
 fn kept(site: &Site, machine: &Machine) -> Vec<String> {
     let (cluster, host) = (site.cluster, machine.host);
-    let has_images = applications::registry::holds_images(site, machine)
-        && !applications::images_go_with_host(site, machine);
+    let has_images = store::holds_images(cluster, machine) && !store::images_go_with_host(cluster, machine);
     let has_snapshots = !machine.facts.installed.snapshots.is_empty();
     let places = [
         has_snapshots.then(|| format!("etcd's snapshots, each a whole database, in {}", snapshot::ROOT)),
-        applications::registry::host_path(cluster)
+        store::host_path(cluster)
             .filter(|_| has_images)
             .map(|path| format!("the registry's images in {path}")),
         cluster
@@ -70,9 +70,9 @@ fn kept(site: &Site, machine: &Machine) -> Vec<String> {
 }
 
 /// What the hosts that a plan wipes still hold afterwards, each with its host.
-pub fn left_behind<'s>(site: &'s Site, plan: &Plan) -> Vec<(&'s str, String)> {
+pub fn left_behind<'s>(site: &'s Site, steps: &[Step]) -> Vec<(&'s str, String)> {
     let wiped: BTreeSet<_> =
-        plan.steps.iter().filter(|step| step.part == PART).map(|step| &step.host).collect();
+        steps.iter().filter(|step| step.part == part::UNINSTALL).map(|step| &step.host).collect();
     let machines =
         site.machines.iter().chain(&site.leaving).filter(|machine| wiped.contains(&machine.host.name));
     machines
@@ -124,15 +124,16 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
             id::HOSTS_STRANDED,
             "this would erase the cluster, and leave these hosts of it running",
         );
-        harms::unless_accepted(
-            site,
+        unless_accepted(
+            site.cluster,
             finding.on_all(stranded).fix("list all of its hosts, and give no --limit"),
         )
     }))
 }
 
 fn has_unlisted_control_plane(site: &Site, live: &Live) -> bool {
-    let is_master = |name: &&str| !live.nodes[*name]["metadata"]["labels"][node::CONTROL_PLANE].is_null();
+    let is_master =
+        |name: &&str| !live.nodes[*name]["metadata"]["labels"][crate::roles::CONTROL_PLANE].is_null();
     let is_listed = |(name, address): (&String, _)| {
         site.cluster.hosts.iter().any(|host| host.name == *name)
             || site.machines.iter().any(|machine| machine.etcd_address == address)

@@ -1,12 +1,15 @@
 //! Moves a cluster to the bundle's release. The components upgrade etcd and the control plane as they would
 //! make any change; each node's own programs wait here until it is drained.
 
-use crate::components::{node, runtime};
-
+use crate::intent::Job;
+use crate::live::Live;
+use crate::part;
 use crate::plan::{Phase, Planner, Task};
-use crate::release::{self, Release, numbers};
+use crate::platform::{node, runtime};
+use crate::record::numbers;
+use crate::release::{self, Release};
 use crate::site::{Machine, Site};
-use crate::survey::Live;
+
 use serde_json::json;
 use std::collections::BTreeSet;
 use upshift_findings::{Finding, id};
@@ -33,9 +36,9 @@ fn turn<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) -> Result<(), F
         planner.add(node::kubelet::install(planner, machine)?);
         planner.add(node::network(planner, machine)?);
     }
-    let mut step = planner.desire(machine, Phase::Nodes, release::STAMP, "Finish the upgrade");
+    let mut step = planner.desire(machine, Phase::Nodes, part::RELEASE, "Finish the upgrade");
     let Release { kubernetes, etcd, containerd } = &target;
-    step.unless(false, format!("record Kubernetes {kubernetes}, etcd {etcd} and containerd {containerd}"));
+    step.must_change(format!("record Kubernetes {kubernetes}, etcd {etcd} and containerd {containerd}"));
     if machine.host.node.is_some() {
         node::give_back(
             planner,
@@ -43,7 +46,7 @@ fn turn<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) -> Result<(), F
             json!({"status": {"nodeInfo": {"kubeletVersion": planner.site.release().kubelet_version()}}}),
         );
     }
-    let stamp = Change::Stamp { step: release::STAMP.to_owned(), fingerprint: target.to_string() };
+    let stamp = Change::Stamp { step: part::RELEASE.to_string(), fingerprint: target.to_string() };
     step.then(Task::Change(unpin_superseded(planner.site, machine).chain([stamp]).collect()));
     planner.add(step);
     Ok(())
@@ -63,11 +66,6 @@ fn unpin_superseded(site: &Site, machine: &Machine) -> impl Iterator<Item = Chan
         Change::run([paths::CTR, "-n", "k8s.io", "images", "label", held, "io.cri-containerd.pinned="])
     };
     machine.facts.installed.images.keys().filter(superseded).map(unpin)
-}
-
-/// Whether this run is an upgrade that no earlier run has begun.
-pub fn is_beginning(site: &Site) -> bool {
-    site.intent.is_upgrade() && !site.survey.settings().any(|settings| settings.release() == site.target())
 }
 
 /// For any other run than an upgrade.
@@ -94,10 +92,11 @@ pub fn unfinished(site: &Site) -> Vec<Finding> {
     site.machines.iter().filter(|machine| site.is_behind(machine)).map(finding).collect()
 }
 
-pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> Vec<Finding> {
+pub fn refusals(job: Job) -> Vec<Finding> {
+    let Job { site, live, .. } = job;
     let mut findings = versions(site, live);
     let (moved, left): (Vec<_>, Vec<_>) = (site.machines.iter().filter(|machine| site.is_behind(machine)))
-        .partition(|machine| super::is_selected(site, live, limit, machine));
+        .partition(|machine| job.is_selected(machine));
     for machine in left {
         let finding = match machine.host.is_vital() {
             true => Finding::error(
@@ -114,13 +113,13 @@ pub fn refusals(site: &Site, live: &Live, limit: Option<&BTreeSet<String>>) -> V
         findings.push(finding.on(&machine.host.name));
     }
     // A run that was cut short leaves parts down, which the next one repairs first.
-    if !is_beginning(site) {
+    if !site.begins_upgrade() {
         return findings;
     }
     findings.extend((!live.api_answers).then(|| super::api_down("an upgrade")));
     for machine in moved.into_iter().filter(|_| live.api_answers) {
         let not_ready = (machine.host.node.is_some() && !live.is_ready(&machine.name)).then_some("the node");
-        findings.extend(live.ailments(&machine.host.name).into_iter().chain(not_ready).map(|part| {
+        findings.extend(live.ailments(&machine.host.name).into_iter().map(part::Part::name).chain(not_ready).map(|part| {
             Finding::error(id::CLUSTER_UNHEALTHY, format!("{part} is not healthy, and an upgrade begins only on hosts that are"))
                 .on(&machine.host.name)
                 .fix("`upshift diagnose` names the cause and `upshift apply` repairs; --limit can leave a worker out")

@@ -114,11 +114,11 @@ impl Create {
         let mut recipe = Recipe {
             kubernetes: self.kubernetes,
             programs: self.programs,
-            ..Recipe::new(self.source, self.arch)
+            ..Recipe::new(self.source, self.arch, upshift_engine::addons(None))
         };
         if self.inventory.is_given() {
             let cluster = ClusterArgs::default().read(self.inventory.load()?)?.cluster;
-            (recipe.router, recipe.registry) = (cluster.has_router(), cluster.has_registry());
+            recipe.addons = upshift_engine::addons(Some(&cluster));
             recipe.kubernetes = recipe.kubernetes.or(cluster.kubernetes);
         }
         if !self.mirror.is_empty() {
@@ -166,7 +166,7 @@ fn password(from_stdin: bool) -> Outcome<Secret> {
             .map_err(|error| bad_setting(&format!("The password cannot be read: {error}"), &fix))?,
         false => std::env::var(PASSWORD_VARIABLE).unwrap_or_default(),
     };
-    match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
+    match encoding_rs::UTF_8.decode(text.as_bytes()).0.trim_end_matches(['\r', '\n']) {
         "" => Err(bad_setting("--username needs a password", &fix)),
         password => Ok(Secret::new(password)),
     }

@@ -6,8 +6,7 @@ use crate::cluster_args::ClusterArgs;
 use crate::hosts::Hosts;
 use crate::report::{Exit, Outcome, Report};
 use crate::show::{self, Output};
-use upshift_engine::status::not_installed;
-use upshift_engine::{Census, Intent, Rotated, Rotation};
+use upshift_engine::{Census, Intent, Rotated, Rotation, not_installed};
 use upshift_findings::merge;
 
 #[derive(clap::Args)]

@@ -9,7 +9,7 @@ use crate::show::Output;
 use crate::show::findings::harmless;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use upshift_engine::backup::{Backup, Draft, Source};
+use upshift_engine::backup::{Backup, Draft};
 use upshift_engine::{Intent, Restore};
 use upshift_findings::{Finding, Secret, id, merge};
 
@@ -102,7 +102,8 @@ impl BackupArgs {
         let failed =
             |finding| Report::new(Exit::Failed, merge([finding].into_iter().chain(hosts.failures.clone())));
         let site = hosts.site();
-        let mut source = Source::choose(&site, &hosts.fleet, self.snapshot.as_deref()).map_err(failed)?;
+        let mut source = upshift_engine::BackupSource::choose(&site, &hosts.fleet, self.snapshot.as_deref())
+            .map_err(failed)?;
         let bytes = (!self.dry_run).then(|| source.save(&hosts.fleet, draft)).transpose().map_err(failed)?;
 
         let (file, manifest) = (self.file.display(), &source.manifest);
@@ -180,7 +181,7 @@ fn passphrase(file: Option<&Path>, is_new: bool) -> Result<Secret, Finding> {
     if file.is_none() && is_new && ask("Again: ")? != text {
         return Err(missing("the two passphrases differ".to_owned()));
     }
-    match text.trim_start_matches('\u{feff}').lines().next().unwrap_or_default() {
+    match encoding_rs::UTF_8.decode(text.as_bytes()).0.lines().next().unwrap_or_default() {
         "" => Err(missing("the passphrase is empty".to_owned())),
         line => Ok(Secret::new(line)),
     }

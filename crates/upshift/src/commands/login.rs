@@ -111,7 +111,7 @@ impl Args {
             format!("run `upshift login` on a terminal or with --password-stdin, or set {PASSWORD_VARIABLE}");
         let answer =
             answer.map_err(|error| bad_setting(&format!("a password is needed, and {error}"), &fix))?;
-        Ok(Secret::new(answer.trim_start_matches('\u{feff}')))
+        Ok(Secret::new(encoding_rs::UTF_8.decode(answer.as_bytes()).0))
     }
 
     fn log_in(&self, server: &str, ca: Option<&[u8]>, may_ask: bool) -> Outcome<Grant> {

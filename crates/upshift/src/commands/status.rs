@@ -4,7 +4,7 @@ use crate::cluster_args::ClusterArgs;
 use crate::hosts::{Hosts, end_of_life};
 use crate::report::{Exit, Outcome, Report};
 use crate::show::{self, Output};
-use upshift_engine::Live;
+use upshift_engine::Intent;
 use upshift_engine::status::{Status, status};
 use upshift_findings::{Finding, merge};
 
@@ -27,7 +27,9 @@ impl Args {
 /// Hosts that cannot be reached are findings like any other: the rest still have much to say.
 pub fn observe(hosts: &Hosts) -> (Option<Status>, Vec<Finding>) {
     let site = hosts.site();
-    let (status, findings) = match Live::observe(&site, &hosts.fleet).and_then(|live| status(&site, &live)) {
+    let (status, findings) = match upshift_engine::observe(&site, &Intent::Converge, &hosts.fleet)
+        .and_then(|live| status(&site, &live))
+    {
         Ok((status, findings)) => (Some(status), findings),
         Err(finding) => (None, vec![finding]),
     };

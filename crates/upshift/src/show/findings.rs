@@ -92,7 +92,7 @@ mod tests {
             .fix("Move it.");
         finding.consequences.push("No API".into());
         let expected = [
-            "error[port-clash]: Port 8443 is taken",
+            "error[port-in-use]: Port 8443 is taken",
             "     --> hosts:12",
             "       | port=8443",
             "  hosts: n1, n2, n3, n4, n5 and 4 more",

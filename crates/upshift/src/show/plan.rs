@@ -83,7 +83,7 @@ fn by_host<'h>(texts: impl IntoIterator<Item = (&'h str, String)>) -> Vec<String
 
 /// The data that the wiped hosts still hold, as lines to go after a sentence.
 pub fn left_behind(site: &Site, plan: &Plan) -> String {
-    match by_host(upshift_engine::left_behind(site, plan)).concat().trim_end() {
+    match by_host(upshift_engine::left_behind(site, &plan.steps)).concat().trim_end() {
         "" => String::new(),
         kept => format!("\nKept, until you delete it:\n{kept}"),
     }

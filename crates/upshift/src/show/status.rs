@@ -72,12 +72,11 @@ pub fn render(status: &Status) -> String {
         ("Snapshots", snapshots),
         ("Pod network", status.pod_network.clone()),
         ("DNS", format!("{} ready", super::counted(status.dns_ready as usize, "pod"))),
-        ("Router", status.services.router.clone()),
-        ("Registry", status.services.registry.clone()),
-        ("Login", status.services.login.clone()),
-        ("Certificates", or_dash(&expiry)),
     ];
-    let lines: String =
-        lines.iter().map(|(name, value)| format!("{name:13} {}\n", harmless(value))).collect();
+    let line = |name: &str, value: &str| format!("{name:13} {}\n", harmless(value));
+    let services =
+        status.services.iter().map(|(name, summary)| line(&(name[..1].to_uppercase() + &name[1..]), summary));
+    let lines = lines.iter().map(|(name, value)| line(name, value)).chain(services);
+    let lines: String = lines.chain([line("Certificates", &or_dash(&expiry))]).collect();
     format!("{lines}\n{}", table(["HOST", "ROLES", "ADDRESS", "KUBELET", "RUNTIME", "PODS", "STATE"], hosts))
 }

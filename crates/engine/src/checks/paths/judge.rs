@@ -2,7 +2,7 @@
 
 use super::sample::{Path, Purpose};
 use crate::checks::{endpoint, is_settled, is_worker, listed, routing, waivers};
-use crate::components::firewall;
+use crate::platform::firewall;
 use crate::site::{Machine, Site};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};

@@ -2,6 +2,8 @@
 
 use crate::checks::{endpoint, is_settled, is_worker, waivers};
 use crate::components::storage;
+use crate::part;
+use crate::part::Part;
 use crate::site::{ETCD_CLIENT_PORT, ETCD_PEER_PORT, KUBELET_PORT, Machine, Site};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddrV4};
@@ -43,20 +45,20 @@ impl Path<'_> {
     }
 
     /// The part of `to` that will listen.
-    pub fn part(&self) -> &'static str {
+    pub fn part(&self) -> Part {
         match self.purpose {
-            Purpose::EtcdPeer | Purpose::EtcdClient => "etcd",
-            Purpose::Balancer | Purpose::Front if self.to.host.balancer => "haproxy",
-            Purpose::Api | Purpose::Balancer | Purpose::Front => "kube-apiserver",
-            Purpose::Kubelet => "kubelet",
+            Purpose::EtcdPeer | Purpose::EtcdClient => part::ETCD,
+            Purpose::Balancer | Purpose::Front if self.to.host.balancer => part::HAPROXY,
+            Purpose::Api | Purpose::Balancer | Purpose::Front => part::API_SERVER,
+            Purpose::Kubelet => part::KUBELET,
             Purpose::Nfs => storage::NFS_SERVER,
             Purpose::Gluster => storage::GLUSTERD,
-            Purpose::Vxlan | Purpose::Size => "upshift-network",
+            Purpose::Vxlan | Purpose::Size => part::NETWORK,
         }
     }
 
     pub fn served_port(&self, site: &Site) -> u16 {
-        if self.part() == "kube-apiserver" { site.cluster.api.port } else { self.address.port() }
+        if self.part() == part::API_SERVER { site.cluster.api.port } else { self.address.port() }
     }
 
     pub fn link_mtus(&self) -> [u32; 2] {

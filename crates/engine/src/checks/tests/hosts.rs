@@ -1,6 +1,6 @@
 use super::*;
 use crate::checks::{clocks, disks};
-use crate::written::{GB, listener, release, running};
+use crate::fixture::{GB, listener, release, running};
 use serde_json::json;
 use upshift_protocol::{BootSetting, Disk, Facts, Interface, Route, UnitState};
 
@@ -39,7 +39,7 @@ const FAULTS: &[Case] = &[
     ("Error kernel-module-missing n1", "br_netfilter", |f| f.system.missing_modules.push("br_netfilter".into())),
     ("Warning cgroups-v1 n1", "unified", |f| f.system.cgroup_controllers = None),
     ("Error fapolicyd-denies n1", "/opt/cni/bin/", |f| {
-        f.units.insert("fapolicyd".into(), crate::written::running());
+        f.units.insert("fapolicyd".into(), crate::fixture::running());
         f.system.fapolicyd_allows = ["/usr/local/", "/var/", "/run/"].map(Into::into).into();
     }),
     ("Error selinux-policy-unfit n1", "Debian's policy", |f| f.system.selinux = Some("enforcing".into())),
@@ -95,9 +95,9 @@ const FAULTS: &[Case] = &[
     ("Error api-name-misdirected n1", "(n2)", |f| _ = f.network.resolved.insert("api.test".into(), vec![[10, 0, 0, 15].into()])),
 ];
 
-fn with_fault(mut written: Written, (head, _, plant): &Case) -> Vec<Finding> {
-    plant(written.facts(head.split([' ', ',']).nth(2).unwrap()));
-    surveyed(&written)
+fn with_fault(mut fixture: Fixture, (head, _, plant): &Case) -> Vec<Finding> {
+    plant(fixture.facts(head.split([' ', ',']).nth(2).unwrap()));
+    surveyed(&fixture)
 }
 
 #[test]
@@ -123,50 +123,50 @@ fn upshifts_own_work_is_accepted_and_no_fault_of_a_member_blocks_a_repair() {
 
 #[test]
 fn a_members_full_disk_does_block_an_upgrade() {
-    let mut written = six_hosts("").installed(&HOSTS);
-    own_disk(written.facts("n1"), disks::IMAGES).free_bytes = GB;
-    assert_only(&surveyed(&written), "Warning disk-pressure n1", &[]);
-    written.release = release("1.35.0");
-    assert_only(&surveyed(&written), "Error disk-pressure n1", &["needs 90 MB"]);
+    let mut fixture = six_hosts("").installed(&HOSTS);
+    own_disk(fixture.facts("n1"), disks::IMAGES).free_bytes = GB;
+    assert_only(&surveyed(&fixture), "Warning disk-pressure n1", &[]);
+    fixture.release = release("1.35.0");
+    assert_only(&surveyed(&fixture), "Error disk-pressure n1", &["needs 90 MB"]);
 }
 
 #[test]
 fn rhel_9_with_selinux_and_firewalld_passes_unless_the_bundle_needs_a_later_glibc() {
-    let mut written = six_hosts("").on_rhel_9();
-    assert_only(&surveyed(&written), "Info swap-enabled m1,m2,m3,n1,n2", &[]);
-    written.release.needs_glibc = Some("2.38".into());
-    assert_only(&surveyed(&written)[..1], "Error glibc-old m1,m2,m3,n1,n2", &["2.38", "2.34"]);
+    let mut fixture = six_hosts("").on_rhel_9();
+    assert_only(&surveyed(&fixture), "Info swap-enabled m1,m2,m3,n1,n2", &[]);
+    fixture.release.needs_glibc = Some("2.38".into());
+    assert_only(&surveyed(&fixture)[..1], "Error glibc-old m1,m2,m3,n1,n2", &["2.38", "2.34"]);
 }
 
 #[test]
 fn rhel_before_9_2_is_refused_only_while_selinux_enforces() {
-    let mut written = six_hosts("openshift_disable_check=swap-enabled").on_rhel_9();
-    written.facts("n1").system.os.insert("VERSION_ID".into(), "9.1".into());
-    assert_only(&surveyed(&written), "Error selinux-policy-unfit n1", &["9.2"]);
-    written.facts("n1").system.selinux = Some("permissive".into());
-    assert_eq!(surveyed(&written), []);
+    let mut fixture = six_hosts("openshift_disable_check=swap-enabled").on_rhel_9();
+    fixture.facts("n1").system.os.insert("VERSION_ID".into(), "9.1".into());
+    assert_only(&surveyed(&fixture), "Error selinux-policy-unfit n1", &["9.2"]);
+    fixture.facts("n1").system.selinux = Some("permissive".into());
+    assert_eq!(surveyed(&fixture), []);
 }
 
 #[test]
 fn cgroup_v1_refuses_both_an_install_of_1_35_and_an_upgrade_to_it() {
     for members in [&[][..], &HOSTS] {
-        let mut written = six_hosts("").installed(members);
-        written.facts("n1").system.cgroup_controllers = None;
-        written.release = release("1.35.8");
-        assert_only(&surveyed(&written), "Error cgroups-v1 n1", &["1.35"]);
+        let mut fixture = six_hosts("").installed(members);
+        fixture.facts("n1").system.cgroup_controllers = None;
+        fixture.release = release("1.35.8");
+        assert_only(&surveyed(&fixture), "Error cgroups-v1 n1", &["1.35"]);
     }
 }
 
 #[test]
 fn only_an_api_that_the_next_minor_removes_stands_in_an_upgrades_way() {
-    let mut written = six_hosts("").installed(&HOSTS);
-    written.facts("m1").installed.stamps.insert("release".into(), "1.34.3 3.6.5 2.1.4".into());
+    let mut fixture = six_hosts("").installed(&HOSTS);
+    fixture.facts("m1").installed.stamps.insert("release".into(), "1.34.3 3.6.5 2.1.4".into());
     let mut judged = |target: &str, removed: &str| {
-        written.release = release(target);
+        fixture.release = release(target);
         let sample = format!(
             r#"apiserver_requested_deprecated_apis{{group="storage.k8s.io",removed_release="{removed}",resource="classes",subresource="",version="v1alpha1"}} 1"#
         );
-        let site = written.site();
+        let site = fixture.site();
         Vec::from_iter(crate::checks::removed_apis::judge(&site, super::machine(&site, "m1"), &sample))
     };
     assert_only(
@@ -181,12 +181,10 @@ fn only_an_api_that_the_next_minor_removes_stands_in_an_upgrades_way() {
 
 #[test]
 fn a_flag_is_judged_for_the_release_that_the_bundle_holds() {
-    let mut written = six_hosts("osm_api_server_args={'feature-gates': ['ImageVolume=true']}");
+    let mut fixture = six_hosts("osm_api_server_args={'feature-gates': ['ImageVolume=true']}");
     let mut refused = |version| {
-        written.release = release(version);
-        Vec::from_iter(
-            crate::refusals(&written.site(), &written.live, None).into_iter().map(|refusal| refusal.id),
-        )
+        fixture.release = release(version);
+        Vec::from_iter(fixture.refusals().into_iter().map(|refusal| refusal.id))
     };
     assert_eq!(
         ["1.34.3", "1.36.5", "1.99.0"].map(&mut refused),
@@ -219,20 +217,20 @@ fn the_old_thresholds_and_names_work() {
 
 #[test]
 fn the_kubelets_own_eviction_threshold_is_the_one_that_counts() {
-    let mut written = six_hosts("openshift_node_kubelet_args={'eviction-hard': ['imagefs.available<2Gi']}");
-    own_disk(written.facts("n1"), disks::IMAGES).free_bytes = 11 * GB;
-    own_disk(written.facts("n2"), disks::IMAGES).free_bytes = 2 * GB;
-    assert_only(&surveyed(&written), "Error disk-pressure n2", &["imagefs.available<2Gi"]);
+    let mut fixture = six_hosts("openshift_node_kubelet_args={'eviction-hard': ['imagefs.available<2Gi']}");
+    own_disk(fixture.facts("n1"), disks::IMAGES).free_bytes = 11 * GB;
+    own_disk(fixture.facts("n2"), disks::IMAGES).free_bytes = 2 * GB;
+    assert_only(&surveyed(&fixture), "Error disk-pressure n2", &["imagefs.available<2Gi"]);
 }
 
 #[test]
 fn an_address_must_be_the_hosts_own_and_no_others() {
-    let mut written = Written::new("[masters]\nm1 openshift_ip=203.0.113.7\n[nodes]\nm1\nn[1:2]\n");
+    let mut fixture = Fixture::new("[masters]\nm1 openshift_ip=203.0.113.7\n[nodes]\nm1\nn[1:2]\n");
     for host in ["n1", "n2"] {
-        written.facts(host).network.interfaces.push(link("nat0", "10.9.2.15/24"));
-        written.facts(host).network.default_address = Some([10, 9, 2, 15].into());
+        fixture.facts(host).network.interfaces.push(link("nat0", "10.9.2.15/24"));
+        fixture.facts(host).network.default_address = Some([10, 9, 2, 15].into());
     }
-    let findings = surveyed(&written);
+    let findings = surveyed(&fixture);
     assert_only(
         &findings[..1],
         "Error address-duplicate n1,n2",
@@ -244,21 +242,21 @@ fn an_address_must_be_the_hosts_own_and_no_others() {
 /// F06, where the other holder of the name was not surveyed.
 #[test]
 fn a_new_host_cannot_take_a_working_nodes_name() {
-    let mut written = six_hosts("").installed(&HOSTS[..5]);
+    let mut fixture = six_hosts("").installed(&HOSTS[..5]);
     for (ready, head) in
         [("True", "Error node-name-duplicate n2"), ("Unknown", "Warning node-name-duplicate n2")]
     {
         let status = json!({"addresses": [{"type": "InternalIP", "address": "10.0.0.99"}], "conditions": [{"type": "Ready", "status": ready}]});
-        written.live.nodes.insert("n2".into(), json!({"status": status}));
-        assert_only(&surveyed(&written), head, &["10.0.0.99", "10.0.0.15"]);
+        fixture.live.nodes.insert("n2".into(), json!({"status": status}));
+        assert_only(&surveyed(&fixture), head, &["10.0.0.99", "10.0.0.15"]);
     }
 }
 
 /// F09.
 #[test]
 fn a_wrong_clock_is_told_from_a_slow_answer() {
-    let written = six_hosts("");
-    let site = written.site();
+    let fixture = six_hosts("");
+    let site = fixture.site();
     let judge = |offsets: [i64; 6], round_trip| {
         clocks::judge(&site, &Vec::from_iter(site.machines.iter().zip(offsets)), round_trip)
     };
@@ -280,8 +278,8 @@ fn a_wrong_clock_is_told_from_a_slow_answer() {
 /// F19.
 #[test]
 fn a_hopeless_disk_is_refused_and_a_busy_one_is_not() {
-    let written = six_hosts("");
-    let site = written.site();
+    let fixture = six_hosts("");
+    let site = fixture.site();
     let judge = |millis: [u64; 8]| {
         Vec::from_iter(disks::of_syncs(machine(&site, "m1"), millis.map(|ms| ms * 1000).into()))
     };

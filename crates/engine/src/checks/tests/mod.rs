@@ -5,24 +5,24 @@ mod network;
 mod supplies;
 
 use super::waivers;
+use crate::fixture::Fixture;
 use crate::site::{Machine, Site};
-use crate::written::Written;
 
 use upshift_findings::{Finding, merge};
 
 /// At 10.0.0.10 to 10.0.0.15, in this order.
 const HOSTS: [&str; 6] = ["lb", "m1", "m2", "m3", "n1", "n2"];
 
-fn six_hosts(variables: &str) -> Written {
-    Written::new(&format!(
+fn six_hosts(variables: &str) -> Fixture {
+    Fixture::new(&format!(
         "[lb]\nlb\n[masters]\nm[1:3]\n[etcd]\nm[1:3]\n[nodes]\nm[1:3]\nn[1:2]\n\
         [all:vars]\nopenshift_master_cluster_hostname=api.test\n{variables}\n"
     ))
 }
 
-fn surveyed(written: &Written) -> Vec<Finding> {
-    let site = written.site();
-    merge(waivers::apply(&site, super::of_survey(&site, &written.live)))
+fn surveyed(fixture: &Fixture) -> Vec<Finding> {
+    let site = fixture.site();
+    merge(waivers::apply(&site, super::of_survey(&site, &fixture.live)))
 }
 
 fn machine<'s>(site: &'s Site, name: &str) -> &'s Machine<'s> {

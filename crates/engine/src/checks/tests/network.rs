@@ -20,8 +20,8 @@ fn healthy(path: &Path) -> Seen {
 }
 
 /// The findings when `spoil` alters what is seen of each path.
-fn tried(written: &Written, spoil: impl Fn(&Path, &mut Seen)) -> Vec<Finding> {
-    let site = written.site();
+fn tried(fixture: &Fixture, spoil: impl Fn(&Path, &mut Seen)) -> Vec<Finding> {
+    let site = fixture.site();
     let mut tried: Vec<_> = sample::paths(&site).into_iter().map(|path| (path, healthy(&path))).collect();
     tried.iter_mut().for_each(|(path, seen)| spoil(path, seen));
     judge::findings(&site, &tried)
@@ -111,8 +111,8 @@ fn only_paths_to_or_from_a_new_host_are_tried_and_an_old_worker_blocks_nothing()
 #[test]
 fn paths_grow_as_the_hosts_do_and_every_node_is_tried_both_ways() {
     let count = |nodes: usize| {
-        let written = Written::new(&format!("[lb]\nlb\n[masters]\nm[1:3]\n[nodes]\nm[1:3]\nn[1:{nodes}]\n"));
-        let site = written.site();
+        let fixture = Fixture::new(&format!("[lb]\nlb\n[masters]\nm[1:3]\n[nodes]\nm[1:3]\nn[1:{nodes}]\n"));
+        let site = fixture.site();
         let paths = sample::paths(&site);
         let tunnels = || paths.iter().filter(|path| path.purpose == Purpose::Vxlan);
         assert_eq!(tunnels().map(|path| path.source).collect::<BTreeSet<_>>().len(), nodes + 3);
@@ -126,8 +126,8 @@ fn paths_grow_as_the_hosts_do_and_every_node_is_tried_both_ways() {
 #[test]
 fn an_operators_balancer_is_unverified_until_something_of_ours_answers_through_it() {
     let inventory = "[masters]\nm[1:2]\n[etcd]\nm1\n[nodes]\nm[1:2]\nn1\n[all:vars]\nopenshift_master_cluster_hostname=10.0.3.200\n";
-    let written = Written::new(inventory).installed(&["m1"]);
-    let site = written.site();
+    let fixture = Fixture::new(inventory).installed(&["m1"]);
+    let site = fixture.site();
     let judge = |issuer: Option<String>, led_through: &[&str]| {
         let shown = issuer.map(|issuer| Presented { issuer, ..Presented::default() });
         let led_through = led_through.iter().map(|host| host.to_string()).collect();
@@ -136,7 +136,7 @@ fn an_operators_balancer_is_unverified_until_something_of_ours_answers_through_i
     let needs = ["TCP port 8443", "10.0.0.10:8443 (m1), 10.0.0.11:8443 (m2)", "GET /readyz"];
     assert_only(&judge(None, &[]), "Warning balancer-unverified n1", &needs);
     assert_eq!(judge(None, &["n1"]), []);
-    let id = &written.survey.authority().unwrap().cluster_id;
+    let id = &fixture.survey.authority().unwrap().cluster_id;
     assert_eq!(judge(Some(format!("CN=kubernetes-ca {id}")), &[]), []);
     assert_only(
         &judge(Some("CN=openshift-signer@1528".into()), &[]),

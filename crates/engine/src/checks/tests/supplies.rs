@@ -1,12 +1,12 @@
 use super::*;
 use crate::checks::{images, packages};
-use crate::written::release;
+use crate::fixture::release;
 use upshift_protocol::probe::{PackageFault, PullFault, PullFaultKind};
 
 const MIRROR: &str = "oreg_url=mirror.test:5000/k8s/${component}:${version}";
 
-fn looked_up(written: &Written, host: &str) -> Vec<String> {
-    let site = written.site();
+fn looked_up(fixture: &Fixture, host: &str) -> Vec<String> {
+    let site = fixture.site();
     let pulls = images::pulls(&site).into_iter().filter(|(machine, _)| machine.host.name == host);
     pulls
         .flat_map(|(_, pull)| pull.images)
@@ -36,32 +36,33 @@ fn a_host_looks_up_only_what_it_is_yet_to_pull() {
 
 #[test]
 fn a_fault_of_the_registry_is_told_once_and_a_sites_own_mirror_settings_are_not_second_guessed() {
-    let judge = |written: &Written| {
-        let site = written.site();
+    let judge = |fixture: &Fixture| {
+        let site = fixture.site();
         let (machine, pull) = images::pulls(&site).pop().unwrap();
         let fault = PullFault {
             kind: PullFaultKind::Unreachable,
             detail: "no answer, through the proxy p:3128".into(),
+            proxied: true,
         };
         images::judge(&site, machine, &pull, vec![Some(fault); 3])
     };
-    let mut written = six_hosts(MIRROR);
+    let mut fixture = six_hosts(MIRROR);
     assert_only(
-        &judge(&written),
+        &judge(&fixture),
         "Error registry-unreachable n2",
         &["mirror.test:5000", "p:3128", "openshift_no_proxy"],
     );
-    written
+    fixture
         .facts("n2")
         .paths
         .insert("/etc/containerd/certs.d/mirror.test:5000/hosts.toml".into(), Vec::new());
-    assert_only(&judge(&written), "Warning image-unverified n2", &["hosts.toml"]);
+    assert_only(&judge(&fixture), "Warning image-unverified n2", &["hosts.toml"]);
 }
 
 #[test]
 fn dnf_is_asked_for_selinuxs_policy_and_its_faults_are_told_apart() {
-    let written = six_hosts("").on_rhel_9();
-    let site = written.site();
+    let fixture = six_hosts("").on_rhel_9();
+    let site = fixture.site();
     let judge = |said: &str| {
         [packages::judge(
             &site,

@@ -2,151 +2,233 @@
 //! GlusterFS, so its volumes are host paths: a directory in the mount that every node has. They are not `local`
 //! volumes, which containerd would fail to relabel under SELinux.
 
-use super::{is_active, mounts, nfs};
-use crate::components::addons::Object;
-use crate::components::addons::access::{bind, cluster_role, rule};
-use crate::components::{applications, systemd};
-use crate::pki::Request;
-use crate::plan::{Need, Phase, Planner, Signer, Wait};
-use crate::site::{Machine, Site};
-use crate::survey::Live;
+use super::{NFS_SERVER, is_active, mounts, nfs};
+use crate::driver::{Form, Objects, Removal, Service, View, unless_accepted};
+use crate::host::systemd;
+use crate::kube::build::{annotated, grant, group, rule, text};
+use crate::kube::{Object, is_managed};
+use crate::live::Live;
+use crate::part::{self, Part};
+use crate::pki::{Request, Signer};
+use crate::plan::{Desired, Need, Phase};
+use crate::site::Machine;
+use k8s_openapi::api::storage::v1::StorageClass;
 use serde_json::json;
-use upshift_cluster::{Cluster, GLUSTER_LABEL, Host, Remote};
+use upshift_cluster::{GLUSTER_LABEL, Remote};
 use upshift_findings::{Finding, id};
-use upshift_protocol::paths;
 use upshift_protocol::services::SETTINGS_VERSION;
 use upshift_protocol::storage::{CLAIMS_LOCK, DISKS, MOUNTS, ProvisionerSettings};
 
 const GROUP: &str = "upshift:provisioners";
-const SERVICE_PREFIX: &str = "upshift-claims-";
 /// More would only repeat each other's work.
 const MOST_KEEPERS: usize = 3;
 
-#[derive(Clone, Copy, PartialEq)]
-pub struct Class {
+struct Class {
     kind: &'static str,
-    pub part: &'static str,
+    unit: &'static str,
+    settings: &'static str,
 }
 
-const GLUSTER: Class = Class { kind: "glusterfs", part: "glusterfs claims" };
-const NFS: Class = Class { kind: "nfs", part: "nfs claims" };
+const GLUSTER: Class = Class {
+    kind: "glusterfs",
+    unit: "upshift-claims-glusterfs",
+    settings: "/etc/upshift/upshift-claims-glusterfs.json",
+};
+const NFS: Class =
+    Class { kind: "nfs", unit: "upshift-claims-nfs", settings: "/etc/upshift/upshift-claims-nfs.json" };
+const GLUSTER_PART: Part = Part::new("glusterfs claims");
 
-impl Class {
-    pub fn service(self) -> String {
-        format!("{SERVICE_PREFIX}{}", self.kind)
-    }
+pub const ROLE: Objects = Objects {
+    part: Part::new("the role that answers claims"),
+    phase: Phase::Storage,
+    title: "Set up the role that answers claims",
+    needs: &[Need::Everywhere(part::FOUNDATIONS)],
+    wanted: |cluster| cluster.storage.nfs.is_some() || cluster.storage.gluster.is_some(),
+    make: |_, _| role().into(),
+    awaited: None,
+};
 
-    fn provisioner(self) -> String {
-        format!("upshift/{}", self.kind)
-    }
+pub const NFS_CLASS: Objects = Objects {
+    part: Part::new("the StorageClass for NFS"),
+    title: "Set up the StorageClass for NFS",
+    wanted: |cluster| cluster.storage.nfs.is_some(),
+    make: |view, _| vec![NFS.object(view.cluster.storage.nfs.as_ref().is_some_and(|nfs| nfs.default_class))],
+    ..ROLE
+};
 
-    fn object(self, is_default: bool) -> Object {
-        let fields = json!({
-            "metadata": {"annotations": {"storageclass.kubernetes.io/is-default-class": is_default.to_string()}},
-            "provisioner": self.provisioner(), "reclaimPolicy": "Delete", "volumeBindingMode": "Immediate",
-        });
-        Object::new("storage.k8s.io/v1", "StorageClass", "", &format!("{}-storage", self.kind), fields)
-    }
+pub const GLUSTER_CLASS: Objects = Objects {
+    part: Part::new("the StorageClass for GlusterFS"),
+    title: "Set up the StorageClass for GlusterFS",
+    wanted: |cluster| cluster.storage.gluster.as_ref().is_some_and(|gluster| gluster.class),
+    make: |view, _| {
+        vec![
+            GLUSTER
+                .object(view.cluster.storage.gluster.as_ref().is_some_and(|gluster| gluster.default_class)),
+        ]
+    },
+    ..ROLE
+};
 
-    fn settings(self, site: &Site, machine: &Machine) -> ProvisionerSettings {
-        let (directory, mount, source, spec) = match (
-            &site.cluster.storage.nfs,
-            mounts::of_claims(site.cluster),
-        ) {
-            (Some(server), _) if self == NFS => {
-                let spec = json!({"nfs": {"server": machine.storage_address()}, "mountOptions": ["vers=4"]});
-                (nfs::volumes(server), None, "nfs", spec)
-            }
-            (_, mount) => {
-                let point = mount.map(|mount| mount.point()).unwrap_or_default();
-                let mounted = json!({"key": GLUSTER_LABEL.0, "operator": "In", "values": [GLUSTER_LABEL.1]});
-                let spec = json!({
-                    "hostPath": {"type": "Directory"},
-                    "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [mounted]}]}},
-                });
-                (format!("{point}/volumes"), Some(point), "hostPath", spec)
-            }
-        };
-        let (server, name) = (site.api_url_for(machine), self.provisioner());
-        ProvisionerSettings {
-            version: SETTINGS_VERSION,
-            server,
-            name,
-            directory,
-            mount,
-            spec,
-            source: source.to_owned(),
-        }
-    }
-}
+pub const NFS_PROVISIONER: Service = Service {
+    part: Part::new("nfs claims"),
+    phase: Phase::Storage,
+    title: "Answer claims for nfs-storage",
+    needs: &[
+        Need::Here(part::PACKAGES),
+        Need::Here(part::API_PROXY),
+        Need::Here(NFS_SERVER),
+        Need::Here(mounts::OF_CLAIMS),
+        Need::Everywhere(part::FOUNDATIONS),
+    ],
+    on: super::exports,
+    held_back: |_, _, _| false,
+    form: Form::Controller {
+        unit: NFS.unit,
+        files: NFS.settings,
+        configure: |view, _, step| configure_nfs(view, step),
+        health: Some(|_| is_active(NFS.unit)),
+    },
+    removal: Removal { part: Part::new("no claims"), title: "Stop answering claims", needs: &[], harm: None },
+};
 
-/// The storage's own servers answer claims. For someone else's, masters do, or failing those other nodes.
-pub fn kept_by(cluster: &Cluster, host: &Host) -> impl Iterator<Item = Class> {
-    let keeps = |volume: &Remote| match volume {
-        Remote::OwnGluster => host.bricks.is_some(),
-        _ => {
-            let able = cluster
-                .masters()
-                .chain(cluster.nodes().filter(|node| !node.master))
-                .filter(|node| !node.light);
-            able.take(MOST_KEEPERS).any(|keeper| keeper.name == host.name)
-        }
-    };
-    let gluster = cluster.storage.gluster.as_ref().is_some_and(|gluster| keeps(&gluster.volume));
-    gluster.then_some(GLUSTER).into_iter().chain(host.nfs.then_some(NFS))
-}
+pub const GLUSTER_PROVISIONER: Service = Service {
+    part: GLUSTER_PART,
+    title: "Answer claims for glusterfs-storage",
+    on: keeps_gluster_claims,
+    form: Form::Controller {
+        unit: GLUSTER.unit,
+        files: GLUSTER.settings,
+        configure: |view, _, step| configure_gluster(view, step),
+        health: Some(|_| is_active(GLUSTER.unit)),
+    },
+    ..NFS_PROVISIONER
+};
 
-/// Each group of objects, and whether it is wanted.
-fn groups(cluster: &Cluster) -> [(&'static str, bool, Vec<Object>); 3] {
+fn role() -> [Object; 2] {
     let rules = [
         rule("", &["persistentvolumeclaims"], &["list", "watch"]),
         rule("", &["persistentvolumes"], &["get", "list", "watch", "create", "delete"]),
         rule("", &["events"], &["create"]),
         rule("storage.k8s.io", &["storageclasses"], &["get"]),
     ];
-    let access =
-        vec![cluster_role(GROUP, &rules), bind(GROUP, GROUP, json!({"kind": "Group", "name": GROUP}))];
-    let (nfs, gluster) = (cluster.storage.nfs.as_ref(), cluster.storage.gluster.as_ref());
-    [
-        ("the role that answers claims", nfs.is_some() || gluster.is_some(), access),
-        (
-            "the StorageClass for NFS",
-            nfs.is_some(),
-            vec![NFS.object(nfs.is_some_and(|nfs| nfs.default_class))],
-        ),
-        (
-            "the StorageClass for GlusterFS",
-            gluster.is_some_and(|gluster| gluster.class),
-            vec![GLUSTER.object(gluster.is_some_and(|gluster| gluster.default_class))],
-        ),
-    ]
+    grant(GROUP, &rules, group(GROUP))
 }
 
-pub fn objects(site: &Site) -> impl Iterator<Item = Object> {
-    groups(site.cluster).into_iter().flat_map(|(.., objects)| objects)
+/// The storage's own servers answer claims. For someone else's, masters do, or failing those other nodes.
+fn keeps_gluster_claims(View { cluster, .. }: View, machine: &Machine) -> bool {
+    cluster.storage.gluster.as_ref().is_some_and(|gluster| match gluster.volume {
+        Remote::OwnGluster => machine.host.bricks.is_some(),
+        _ => {
+            let able = cluster
+                .masters()
+                .chain(cluster.nodes().filter(|node| !node.master))
+                .filter(|node| !node.light);
+            able.take(MOST_KEEPERS).any(|keeper| keeper.name == machine.host.name)
+        }
+    })
 }
 
-/// The classes that the cluster has, and that the inventory no longer has the storage for.
-pub fn ending(site: &Site, live: &Live) -> Vec<String> {
-    let storage = &site.cluster.storage;
-    let unwanted = [(NFS, storage.nfs.is_none()), (GLUSTER, storage.gluster.is_none())];
-    let is_kept = |class: Class| {
-        let unit = format!("/etc/systemd/system/{}.service", class.service());
-        live.has_own(&class.object(false))
-            || site.machines.iter().any(|machine| machine.facts.installed.files.contains_key(&unit))
+fn configure_nfs(view: View, step: &mut Desired) -> Result<String, Finding> {
+    let directory = view.cluster.storage.nfs.as_ref().map(nfs::volumes).unwrap_or_default();
+    // The service keeps the filesystem that it started with, though another be mounted over it.
+    step.depends_on("quotas", format!("{:?}", step.machine.facts.storage.quotas.get(&directory)));
+    let settings = ProvisionerSettings {
+        version: SETTINGS_VERSION,
+        server: view.api_url_for(step.machine),
+        name: NFS.provisioner(),
+        directory,
+        mount: None,
+        spec: json!({"nfs": {"server": step.machine.storage_address()}, "mountOptions": ["vers=4"]}),
+        source: "nfs".to_owned(),
     };
-    let ending = unwanted.into_iter().filter(|(class, is_unwanted)| *is_unwanted && is_kept(*class));
-    ending.map(|(class, _)| format!("{}-storage", class.kind)).collect()
+    NFS.configure(step, &settings, &settings.directory)
+}
+
+fn configure_gluster(view: View, step: &mut Desired) -> Result<String, Finding> {
+    let point = mounts::of_claims(view.cluster).map(|mount| mount.point()).unwrap_or_default();
+    // One host after another, since the lock cannot guard its own making.
+    step.needs([Need::Everywhere(GLUSTER_PART)]);
+    step.run(["touch", &format!("{point}/{CLAIMS_LOCK}")]);
+    let mounted = json!({"key": GLUSTER_LABEL.0, "operator": "In", "values": [GLUSTER_LABEL.1]});
+    let settings = ProvisionerSettings {
+        version: SETTINGS_VERSION,
+        server: view.api_url_for(step.machine),
+        name: GLUSTER.provisioner(),
+        directory: format!("{point}/volumes"),
+        mount: Some(point),
+        spec: json!({
+            "hostPath": {"type": "Directory"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [mounted]}]}},
+        }),
+        source: "hostPath".to_owned(),
+    };
+    GLUSTER.configure(step, &settings, &format!("{MOUNTS} -{DISKS}"))
+}
+
+impl Class {
+    fn provisioner(&self) -> String {
+        format!("upshift/{}", self.kind)
+    }
+
+    fn object(&self, is_default: bool) -> Object {
+        let class = StorageClass {
+            metadata: annotated("storageclass.kubernetes.io/is-default-class", is_default),
+            provisioner: self.provisioner(),
+            reclaim_policy: text("Delete"),
+            volume_binding_mode: text("Immediate"),
+            ..StorageClass::default()
+        };
+        Object::global(&format!("{}-storage", self.kind), class)
+    }
+
+    /// It deletes what any user has written, so it is root, but can write only in `places`.
+    fn configure(
+        &self,
+        step: &mut Desired,
+        settings: &ProvisionerSettings,
+        places: &str,
+    ) -> Result<String, Finding> {
+        let request = Request::client(format!("upshift:provisioner:{}", step.machine.name), GROUP);
+        step.credential(self.unit, Signer::Cluster, &request)?;
+        step.file(self.settings, 0o644, format!("{:#}\n", json!(settings)));
+        let writes = format!("ReadWritePaths={places}");
+        // Quotas take CAP_SYS_ADMIN, with which the filter lets it mount nothing. Without CAP_FSETID, putting a
+        // directory in a project would take its setgid bit.
+        let own =
+            ["ProtectSystem=strict", "NoNewPrivileges=yes", &writes, "SystemCallFilter=quotactl quotactl_fd"];
+        let capabilities = "CAP_DAC_OVERRIDE CAP_FOWNER CAP_FSETID CAP_SYS_ADMIN";
+        let words = ["provisioner", self.settings];
+        Ok(systemd::controller("Makes and deletes claims' volumes", &words, self.unit, capabilities, &own))
+    }
+}
+
+/// Refuses the end of a class that the cluster has, and that the inventory no longer has the storage for.
+pub fn ended(view: View, live: &Live) -> Option<Finding> {
+    let storage = &view.cluster.storage;
+    let unwanted = [(NFS, storage.nfs.is_none()), (GLUSTER, storage.gluster.is_none())];
+    let is_kept = |class: &Class| {
+        let unit = format!("/etc/systemd/system/{}.service", class.unit);
+        live.objects.get(&class.object(false).path).is_some_and(is_managed)
+            || view.machines().any(|machine| machine.facts.installed.files.contains_key(&unit))
+    };
+    let ending = unwanted.iter().filter(|(class, is_unwanted)| *is_unwanted && is_kept(class));
+    let classes = Vec::from_iter(ending.map(|(class, _)| format!("{}-storage", class.kind))).join(" and ");
+    (!classes.is_empty()).then(|| {
+        let message = format!("this would end {classes}, since the inventory has no servers for it");
+        let finding =
+            Finding::error(id::STORAGE_ENDED, message).fix("check the inventory's [nfs] and [glusterfs]");
+        unless_accepted(view.cluster, finding)
+    })
 }
 
 /// Where one claim can fill the storage for all.
-pub fn unlimited(site: &Site) -> Vec<Finding> {
+pub fn unlimited(view: View) -> Vec<Finding> {
     let warn = |place: &str, fix: &str| {
         let message = format!("claims' sizes are not enforced on {place}, so one claim can fill it for all");
         Finding::warning(id::CLAIM_SIZES_UNENFORCED, message).fix(fix)
     };
     let mut findings = Vec::new();
-    for machine in &site.machines {
+    for machine in view.machines() {
         let lacking = machine.facts.storage.quotas.iter().filter(|(_, enforces)| !**enforces);
         findings.extend(lacking.map(|(place, _)| {
             let fix = if place.starts_with(DISKS) {
@@ -157,7 +239,7 @@ pub fn unlimited(site: &Site) -> Vec<Finding> {
             warn(place, fix).on(&machine.host.name)
         }));
     }
-    let foreign = site
+    let foreign = view
         .cluster
         .storage
         .gluster
@@ -166,81 +248,4 @@ pub fn unlimited(site: &Site) -> Vec<Finding> {
     let fix = "its owner can limit each directory under /volumes";
     findings.extend(foreign.map(|gluster| warn(&mounts::describe(&gluster.volume), fix)));
     findings
-}
-
-pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
-    let site = planner.site;
-    for (what, wanted, objects) in groups(site.cluster) {
-        let mut step = planner.desire_in_cluster(Phase::Storage, what, &format!("Set up {what}"));
-        step.needs([Need::Everywhere("foundations")]);
-        applications::keep_objects(planner, step, wanted, &objects);
-    }
-    for machine in &site.machines {
-        let classes = Vec::from_iter(kept_by(site.cluster, machine.host));
-        classes.iter().try_for_each(|class| run(planner, machine, *class))?;
-
-        let mut step = planner.desire(machine, Phase::Storage, "no claims", "Stop answering claims");
-        let stay = Vec::from_iter(classes.iter().map(|class| class.service() + ".service"));
-        for unit in systemd::retire_units(&mut step, SERVICE_PREFIX, &stay) {
-            let name = unit.trim_end_matches(".service");
-            [settings_path(name), paths::certificate(name), paths::key(name)]
-                .iter()
-                .for_each(|path| step.nothing_else_under(path));
-        }
-        planner.add(step);
-    }
-    Ok(())
-}
-
-fn settings_path(service: &str) -> String {
-    format!("/etc/upshift/{service}.json")
-}
-
-fn run<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, class: Class) -> Result<(), Finding> {
-    let (name, settings) = (class.service(), class.settings(planner.site, machine));
-    let mut step = planner.desire(
-        machine,
-        Phase::Storage,
-        class.part,
-        &format!("Answer claims for {}-storage", class.kind),
-    );
-    step.needs(["packages", crate::components::api_proxy::NAME, nfs::PART, mounts::PARTS[0]].map(Need::Here));
-    step.needs([Need::Everywhere("foundations")]);
-    step.credential(
-        &name,
-        Signer::Cluster,
-        &Request::client(format!("upshift:provisioner:{}", machine.name), GROUP),
-    )?;
-    step.file(&settings_path(&name), 0o644, format!("{:#}\n", json!(settings)));
-    step.depends_on("agent", planner.agent_sha256(step.machine));
-    if class == NFS {
-        // The service keeps the filesystem that it started with, though another be mounted over it.
-        step.depends_on("quotas", format!("{:?}", machine.facts.storage.quotas.get(&settings.directory)));
-    }
-    if let Some(mount) = &settings.mount {
-        // One host after another, since the lock cannot guard its own making.
-        step.needs([Need::Everywhere(class.part)]);
-        step.run(["touch", &format!("{mount}/{CLAIMS_LOCK}")]);
-    }
-    // It deletes what any user has written, so it is root, but can write nowhere else.
-    let places = if class == NFS { settings.directory.clone() } else { format!("{MOUNTS} -{DISKS}") };
-    let writes = format!("ReadWritePaths={places}");
-    // Quotas take CAP_SYS_ADMIN, with which the filter lets it mount nothing. Without CAP_FSETID, putting a
-    // directory in a project would take its setgid bit.
-    let own =
-        ["ProtectSystem=strict", "NoNewPrivileges=yes", &writes, "SystemCallFilter=quotactl quotactl_fd"];
-    let command = ["provisioner", &settings_path(&name)];
-    step.service(
-        &name,
-        systemd::agent(
-            "Makes and deletes claims' volumes",
-            &command,
-            &name,
-            "CAP_DAC_OVERRIDE CAP_FOWNER CAP_FSETID CAP_SYS_ADMIN",
-            &own,
-        ),
-    );
-    step.until([is_active(&name)], Wait::new("the service"));
-    planner.add(step);
-    Ok(())
 }

@@ -1,6 +1,7 @@
 //! Which of a GlusterFS server's disks are the cluster's already, which may be formatted, and which may not.
 
-use crate::site::{Machine, Site};
+use crate::driver::View;
+use crate::site::Machine;
 use upshift_findings::{Finding, id};
 use upshift_protocol::storage::{Device, LABEL_PREFIX};
 
@@ -13,19 +14,19 @@ pub fn label(cluster_id: &str) -> String {
 }
 
 /// They are known by their label, since the kernel may give a disk another name at any boot.
-pub fn own<'m>(site: &Site, machine: &Machine<'m>) -> Vec<&'m Device> {
-    let label = site.survey.authority().map(|authority| label(&authority.cluster_id));
+pub fn own<'m>(view: View, machine: &Machine<'m>) -> Vec<&'m Device> {
+    let label = view.cluster_id().map(label);
     machine.facts.storage.labelled.iter().filter(|device| Some(&device.label) == label.as_ref()).collect()
 }
 
 /// The listed disks that are to be formatted, or why none may be.
-pub fn new<'m>(site: &Site, machine: &Machine<'m>) -> Result<Vec<(&'m str, &'m Device)>, Vec<Finding>> {
+pub fn new<'m>(view: View, machine: &Machine<'m>) -> Result<Vec<(&'m str, &'m Device)>, Vec<Finding>> {
     let listed = machine.host.bricks.as_ref().map_or(&[][..], |bricks| &bricks.devices);
-    let (own, found) = (own(site, machine), &machine.facts.storage.devices);
+    let (own, found) = (own(view, machine), &machine.facts.storage.devices);
     if own.len() >= listed.len() {
         return Ok(Vec::new());
     }
-    let wipe = site.cluster.storage.gluster.as_ref().is_some_and(|gluster| gluster.wipe);
+    let wipe = view.cluster.storage.gluster.as_ref().is_some_and(|gluster| gluster.wipe);
     let (mut new, mut refusals): (Vec<(&str, &Device)>, _) = (Vec::new(), Vec::new());
     let unusable = |message: String| {
         Finding::error(id::DEVICE_UNUSABLE, message)

@@ -6,102 +6,153 @@ mod disks;
 mod gluster;
 pub mod mounts;
 mod nfs;
+mod servers;
 #[cfg(test)]
 mod tests;
 mod volume;
 
-pub use claims::{ending as ending_classes, objects, unlimited as unlimited_claims};
-pub use gluster::{PART as GLUSTERD, holds_copies, is_needed_server, others_hold_all};
-pub use nfs::{PART as NFS_SERVER, registry_export};
+pub use nfs::registry_export;
+pub use servers::{holds_copies, is_needed_server, others_hold_all};
 
-use crate::intent::Intent;
-use crate::plan::Planner;
-use crate::site::{Machine, Site};
+use crate::driver::{Callers, Component, Package, Piece, Port, View};
+use crate::part::Part;
+use crate::site::Machine;
 use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
+use upshift_cluster::provisioning::Role;
 use upshift_cluster::{Cluster, Host, Remote};
-use upshift_findings::Finding;
 use upshift_protocol::services::{Fence, Opening};
 use upshift_protocol::{Condition, Questions, paths};
 
+pub const NFS_SERVER: Part = Part::new("nfs-server");
+pub const GLUSTERD: Part = Part::new("glusterd");
+const VOLUME_PART: Part = Part::new("glusterfs volume");
 pub const NFS_PORT: u16 = 2049;
 pub const GLUSTER_PORT: u16 = 24007;
-/// glusterd gives each brick one of these.
-const BRICK_PORTS: RangeInclusive<u16> = 49152..=60999;
+/// glusterd's own, and those that it gives the bricks.
+const GLUSTER_PORTS: [RangeInclusive<u16>; 2] = [GLUSTER_PORT..=GLUSTER_PORT, 49152..=60999];
 
-pub fn plan(planner: &mut Planner) -> Result<(), Finding> {
-    nfs::plan(planner);
-    gluster::plan(planner);
-    mounts::plan(planner);
-    claims::plan(planner)
+const fn gluster_port(position: usize) -> Port {
+    Port {
+        range: *GLUSTER_PORTS[position].start()..=*GLUSTER_PORTS[position].end(),
+        on: has_bricks,
+        callers: Callers::Hosts,
+        program: None,
+        cloud_role: Some(Role::Storage),
+    }
 }
 
-pub fn add_questions(cluster: &Cluster, host: &Host, questions: &mut Questions) {
+pub const COMPONENT: Component = Component {
+    packages: &[
+        Package {
+            program: "mount.nfs4",
+            names: ["nfs-common", "nfs-utils"],
+            on: |view, machine| mounts::uses_nfs(view.cluster, machine.host),
+        },
+        Package { program: "rpc.nfsd", names: ["nfs-kernel-server", "nfs-utils"], on: exports },
+        Package {
+            program: "mount.glusterfs",
+            names: ["glusterfs-client", "glusterfs-fuse"],
+            on: |view, machine| mounts::uses_gluster(view.cluster, machine.host),
+        },
+        Package { program: "glusterd", names: ["glusterfs-server"; 2], on: has_bricks },
+        Package {
+            program: "mkfs.xfs",
+            names: ["xfsprogs"; 2],
+            on: |view, machine| {
+                has_bricks(view, machine) || machine.facts.storage.quotas.values().any(|enforces| *enforces)
+            },
+        },
+    ],
+    ports: &[
+        gluster_port(0),
+        gluster_port(1),
+        Port {
+            range: NFS_PORT..=NFS_PORT,
+            on: exports,
+            callers: Callers::Hosts,
+            program: None,
+            cloud_role: None,
+        },
+    ],
+    pieces: &[
+        Piece::Steps(|steps| {
+            nfs::plan(steps);
+            gluster::plan(steps);
+            mounts::plan(steps);
+            Ok(())
+        }),
+        Piece::Objects(claims::ROLE),
+        Piece::Objects(claims::NFS_CLASS),
+        Piece::Objects(claims::GLUSTER_CLASS),
+        Piece::Service(claims::GLUSTER_PROVISIONER),
+        Piece::Service(claims::NFS_PROVISIONER),
+    ],
+    questions,
+    health,
+    guards: |view, live, _| Vec::from_iter(claims::ended(view, live)),
+    checks: |view| gluster::findings(view).into_iter().chain(mounts::changed_volume(view)).collect(),
+    warnings: claims::unlimited,
+    ..Component::named("storage")
+};
+
+fn has_bricks(_: View, machine: &Machine) -> bool {
+    machine.host.bricks.is_some()
+}
+
+fn exports(_: View, machine: &Machine) -> bool {
+    machine.host.nfs
+}
+
+fn questions(cluster: &Cluster, host: &Host, questions: &mut Questions) {
     if let Some(bricks) = &host.bricks {
         questions.devices.clone_from(&bricks.devices);
         questions.paths.extend(gluster::STATE.map(str::to_owned));
-        questions.units.push(GLUSTERD.to_owned());
+        questions.units.push(GLUSTERD.to_string());
     }
     if host.nfs {
         questions.paths.extend(nfs::paths_to_survey(cluster));
-        questions.units.push(NFS_SERVER.to_owned());
+        questions.units.push(NFS_SERVER.to_string());
         questions.claims = cluster.storage.nfs.as_ref().map(nfs::volumes);
     }
     questions.units.extend(mounts::of(cluster, host).iter().map(mounts::Mount::service));
-    questions.units.extend(claims::kept_by(cluster, host).map(claims::Class::service));
 }
 
 /// Only of what has been set up on the host.
-pub fn health(site: &Site, machine: &Machine) -> Vec<(&'static str, Condition)> {
-    let (cluster, host) = (site.cluster, machine.host);
-    let mut parts = Vec::from_iter(host.nfs.then(|| (NFS_SERVER, is_active(NFS_SERVER))));
+fn health(view: View, machine: &Machine) -> Vec<(Part, Condition)> {
+    let host = machine.host;
+    let mut parts = Vec::from_iter(host.nfs.then(|| (NFS_SERVER, is_active(NFS_SERVER.name()))));
     parts.extend(host.bricks.as_ref().map(|_| (GLUSTERD, agent_says(["gluster", "serves"]))));
-    parts.extend(mounts::of(cluster, host).iter().map(|mount| (mount.part, mount.answers())));
-    parts.extend(claims::kept_by(cluster, host).map(|class| (class.part, is_active(&class.service()))));
-    parts.retain(|(part, _)| machine.facts.installed.stamps.contains_key(*part));
+    parts.extend(mounts::of(view.cluster, host).iter().map(|mount| (mount.part, mount.answers())));
+    parts.retain(|(part, _)| machine.stamp(*part).is_some());
     parts
 }
 
-pub fn findings(site: &Site) -> Vec<Finding> {
-    match site.intent {
-        Intent::Converge | Intent::Upgrade => {
-            let refusals = gluster::findings(site).into_iter().chain(mounts::changed_volume(site));
-            refusals.chain(claims::unlimited(site)).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
-fn gluster_ports() -> [RangeInclusive<u16>; 2] {
-    [GLUSTER_PORT..=GLUSTER_PORT, BRICK_PORTS]
-}
-
-pub fn ports(host: &Host) -> impl Iterator<Item = RangeInclusive<u16>> {
-    let gluster = gluster_ports().into_iter().filter(|_| host.bricks.is_some());
-    gluster.chain(host.nfs.then_some(NFS_PORT..=NFS_PORT))
-}
-
 /// Someone else's servers are fenced only where the inventory gives their addresses.
-pub fn fence(site: &Site, machine: &Machine) -> Option<Fence> {
-    let mut servers = Vec::new();
-    for (host, addresses) in site.storage_servers() {
-        servers.extend(addresses.iter().flat_map(|address| ports(host).map(|ports| (*address, ports))));
-    }
-    let addresses =
-        |names: &[String]| Vec::from_iter(names.iter().filter_map(|name| name.parse::<Ipv4Addr>().ok()));
-    for remote in mounts::remotes(site.cluster) {
-        let (addresses, ports) = match remote {
-            Remote::Gluster { servers, .. } => (addresses(servers), gluster_ports().to_vec()),
-            Remote::Nfs { server, .. } => {
-                (addresses(std::slice::from_ref(server)), vec![NFS_PORT..=NFS_PORT])
-            }
-            Remote::OwnGluster | Remote::OwnNfs { .. } => continue,
-        };
+pub fn fence(view: View, machine: &Machine) -> Option<Fence> {
+    let (mut servers, nfs_ports) = (Vec::new(), [NFS_PORT..=NFS_PORT]);
+    let mut close = |addresses: &[Ipv4Addr], ports: &[RangeInclusive<u16>]| {
         servers
             .extend(addresses.iter().flat_map(|address| ports.iter().map(|ports| (*address, ports.clone()))));
+    };
+    for (host, addresses) in view.storage_servers() {
+        let gluster = GLUSTER_PORTS.into_iter().filter(|_| host.bricks.is_some());
+        close(addresses, &Vec::from_iter(gluster.chain(nfs_ports.clone().into_iter().filter(|_| host.nfs))));
     }
-    let glusterd =
-        |_| Opening { udp: false, first: GLUSTER_PORT, last: GLUSTER_PORT, from: site.host_networks.clone() };
+    let addresses = |names: &[String]| Vec::from_iter(names.iter().filter_map(|name| name.parse().ok()));
+    for remote in mounts::remotes(view.cluster) {
+        match remote {
+            Remote::Gluster { servers, .. } => close(&addresses(servers), &GLUSTER_PORTS),
+            Remote::Nfs { server, .. } => close(&addresses(std::slice::from_ref(server)), &nfs_ports),
+            Remote::OwnGluster | Remote::OwnNfs { .. } => {}
+        }
+    }
+    let glusterd = |_| Opening {
+        udp: false,
+        first: GLUSTER_PORT,
+        last: GLUSTER_PORT,
+        from: view.host_networks().to_vec(),
+    };
     (!servers.is_empty())
         .then(|| Fence { servers, guarded: machine.host.bricks.iter().map(glusterd).collect() })
 }

@@ -1,23 +1,26 @@
 //! The network filesystems that hosts keep mounted. Pods get directories inside them, which do not
 //! exist while a filesystem is not mounted.
 
-use super::{agent_says, nfs, volume};
-use crate::components::systemd::{self, WRITTEN_BY, quote};
-use crate::plan::{Need, Phase, Planner, Task, Wait};
-use crate::site::{Machine, Site};
+use super::{NFS_SERVER, VOLUME_PART, agent_says};
+use crate::driver::{Steps, View};
+use crate::host::systemd::{self, WRITTEN_BY, quote};
+use crate::part::{self, Part};
+use crate::plan::{Need, Phase, Task, Wait};
+use crate::site::Machine;
 use upshift_cluster::{Cluster, Host, RegistryStorage, Remote};
 use upshift_findings::{Finding, id};
 use upshift_protocol::storage::{MOUNTS, VOLUME, mount_service};
 use upshift_protocol::{Change, Condition, paths};
 
-pub const PARTS: [&str; 2] = ["glusterfs mount", "registry mount"];
+pub const OF_CLAIMS: Part = Part::new("glusterfs mount");
+pub const OF_REGISTRY: Part = Part::new("registry mount");
 /// Says which volume the claims' mount has, once that has answered. A mistyped one may then be put right.
 pub const SOURCE_STAMP: &str = "glusterfs mount source";
 
 #[derive(PartialEq)]
 pub struct Mount<'c> {
     name: String,
-    pub part: &'static str,
+    pub part: Part,
     pub remote: &'c Remote,
 }
 
@@ -35,10 +38,10 @@ impl Mount<'_> {
     }
 
     /// `None` while the address of no server is known.
-    fn command(&self, site: &Site) -> Option<Vec<String>> {
+    fn command(&self, view: View) -> Option<Vec<String>> {
         let own = |serves: fn(&Host) -> bool| {
             Vec::from_iter(
-                site.storage_servers()
+                view.storage_servers()
                     .filter(|(host, _)| serves(host))
                     .filter_map(|(_, addresses)| Some(addresses.first()?.to_string())),
             )
@@ -65,8 +68,8 @@ impl Mount<'_> {
     }
 
     /// It stops after the pods' runtime does. Nothing waits for it to start, so a dead server holds up no boot.
-    pub fn unit(&self, site: &Site) -> Option<String> {
-        let command = Vec::from_iter(self.command(site)?.iter().map(|word| quote(word))).join(" ");
+    pub fn unit(&self, view: View) -> Option<String> {
+        let command = Vec::from_iter(self.command(view)?.iter().map(|word| quote(word))).join(" ");
         // GlusterFS's client stays, and `mount` ends once it has succeeded.
         let lasting = if self.remote.is_gluster() {
             "Restart=always"
@@ -87,14 +90,17 @@ impl Mount<'_> {
 
 pub fn of_claims(cluster: &Cluster) -> Option<Mount<'_>> {
     let remote = &cluster.storage.gluster.as_ref()?.volume;
-    Some(Mount { name: "glusterfs".to_owned(), part: PARTS[0], remote })
+    Some(Mount { name: "glusterfs".to_owned(), part: OF_CLAIMS, remote })
 }
 
 /// One of its own is named after what it is, so that other storage is mounted beside it and not in its place.
 pub fn of_registry(cluster: &Cluster) -> Option<Mount<'_>> {
     let RegistryStorage::Shared(remote) = &cluster.applications.registry.storage else { return None };
-    let own =
-        || Mount { name: format!("registry-{:.8}", crate::sha256(describe(remote))), part: PARTS[1], remote };
+    let own = || Mount {
+        name: format!("registry-{:.8}", crate::sha256(describe(remote))),
+        part: OF_REGISTRY,
+        remote,
+    };
     Some(of_claims(cluster).filter(|mount| mount.remote == remote).unwrap_or_else(own))
 }
 
@@ -129,33 +135,33 @@ pub fn uses_nfs(cluster: &Cluster, host: &Host) -> bool {
     for_claims || of(cluster, host).iter().any(|mount| !mount.remote.is_gluster())
 }
 
-pub fn plan(planner: &mut Planner) {
-    let site = planner.site;
-    for machine in &site.machines {
-        allow_in_selinux(planner, machine);
-        for mount in of(site.cluster, machine.host) {
-            keep(planner, machine, &mount);
+pub fn plan(steps: &mut Steps) {
+    let view = steps.view;
+    for machine in view.machines() {
+        allow_in_selinux(steps, machine);
+        for mount in of(view.cluster, machine.host) {
+            keep(steps, machine, &mount);
         }
     }
 }
 
-fn keep<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, mount: &Mount) {
-    let (Some(unit), what) = (mount.unit(planner.site), describe(mount.remote)) else { return };
-    let mut step = planner.desire(machine, Phase::Storage, mount.part, &format!("Mount {what}"));
-    step.needs([Need::Here("packages"), Need::Everywhere(volume::PART), Need::Everywhere(nfs::PART)]);
+fn keep<'a>(steps: &mut Steps<'_, 'a>, machine: &'a Machine<'a>, mount: &Mount) {
+    let (Some(unit), what) = (mount.unit(steps.view), describe(mount.remote)) else { return };
+    let mut step = steps.desire(machine, Phase::Storage, mount.part, &format!("Mount {what}"));
+    step.needs([Need::Here(part::PACKAGES), Need::Everywhere(VOLUME_PART), Need::Everywhere(NFS_SERVER)]);
     step.file(&format!("/etc/systemd/system/{}.service", mount.service()), 0o644, unit);
     let stamp =
         |volume: &str| Change::Stamp { step: SOURCE_STAMP.to_owned(), fingerprint: volume.to_owned() };
-    let is_new = mount.part == PARTS[0] && machine.facts.installed.stamps.get(SOURCE_STAMP) != Some(&what);
+    let is_new = mount.part == OF_CLAIMS && machine.facts.installed.stamps.get(SOURCE_STAMP) != Some(&what);
     if is_new {
         step.act(stamp(""));
-        step.doubt("it has not answered yet");
+        step.must_verify("it has not answered yet");
     }
     // Running pods hold the mount that there is, so it is never restarted. A client learns of new servers by itself.
     step.keep_running(&mount.service(), "start");
     step.running = false;
-    if !planner.live.is_healthy(&machine.host.name, mount.part) {
-        step.doubt("it does not answer");
+    if !steps.live.is_healthy(&machine.host.name, mount.part) {
+        step.must_verify("it does not answer");
     }
     let verdict = Finding::error(id::STORAGE_UNREACHABLE, format!("{what} cannot be mounted")).fix(format!(
         "see that its servers run and admit this host; `journalctl -u {}` there has more",
@@ -165,12 +171,12 @@ fn keep<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>, mount: &Mount) 
     if is_new {
         step.then(Task::Change(vec![stamp(&what)]));
     }
-    planner.add(step);
+    steps.add(step);
 }
 
 /// Nodes that kept the old volume and nodes that got the new would each write to their own.
-pub fn changed_volume(site: &Site) -> Option<Finding> {
-    let mount = of_claims(site.cluster)?;
+pub fn changed_volume(view: View) -> Option<Finding> {
+    let mount = of_claims(view.cluster)?;
     let (new, service) = (describe(mount.remote), mount.service());
     let has_other = |machine: &&Machine| {
         machine.runs(&service)
@@ -181,7 +187,7 @@ pub fn changed_volume(site: &Site) -> Option<Finding> {
                 .get(SOURCE_STAMP)
                 .is_some_and(|old| !old.is_empty() && *old != new)
     };
-    let hosts = Vec::from_iter(site.machines.iter().filter(has_other).map(|machine| &machine.host.name));
+    let hosts = Vec::from_iter(view.machines().filter(has_other).map(|machine| &machine.host.name));
     let fix = format!(
         "name the old one again; or stop the pods that use it, copy its `volumes`, and stop {service} on these hosts"
     );
@@ -192,35 +198,43 @@ pub fn changed_volume(site: &Site) -> Option<Finding> {
     })
 }
 
-fn allow_in_selinux<'a>(planner: &mut Planner<'a>, machine: &'a Machine<'a>) {
-    let (cluster, host) = (planner.site.cluster, machine.host);
+fn allow_in_selinux<'a>(steps: &mut Steps<'_, 'a>, machine: &'a Machine<'a>) {
+    let (cluster, host) = (steps.view.cluster, machine.host);
     let switches =
         [(uses_gluster(cluster, host), "virt_use_fusefs=on"), (uses_nfs(cluster, host), "virt_use_nfs=on")];
     let switches =
         Vec::from_iter(switches.into_iter().filter(|(wanted, _)| *wanted).map(|(_, switch)| switch));
     if host.node.is_some() && machine.facts.system.selinux.is_some() && !switches.is_empty() {
-        let mut step =
-            planner.desire(machine, Phase::Storage, "storage policy", "Let containers use network storage");
-        step.needs([Need::Here("packages")]);
+        let mut step = steps.desire(
+            machine,
+            Phase::Storage,
+            Part::new("storage policy"),
+            "Let containers use network storage",
+        );
+        step.needs([Need::Here(part::PACKAGES)]);
         step.depends_on("switches", switches.concat());
         step.run(["setsebool", "-P"].into_iter().chain(switches));
-        planner.add(step);
+        steps.add(step);
     }
 }
 
 /// Once the registry has moved off them. The claims' mount is never taken from under the pods.
-pub fn plan_leftovers(planner: &mut Planner, after: &'static str) {
-    let site = planner.site;
-    for machine in site.nodes() {
-        let mut step =
-            planner.desire(machine, Phase::Applications, "no mount", "Unmount what the registry has left");
-        step.needs([Need::Everywhere(after), Need::Here("no registry")]);
+pub fn plan_leftovers(steps: &mut Steps, after: [Need<'static>; 2]) {
+    let view = steps.view;
+    for machine in view.nodes() {
+        let mut step = steps.desire(
+            machine,
+            Phase::Applications,
+            Part::new("no mount"),
+            "Unmount what the registry has left",
+        );
+        step.needs(after);
         let stay =
-            Vec::from_iter(of(site.cluster, machine.host).iter().map(|mount| mount.service() + ".service"));
+            Vec::from_iter(of(view.cluster, machine.host).iter().map(|mount| mount.service() + ".service"));
         for unit in systemd::retire_units(&mut step, &mount_service("registry-"), &stay) {
             let name = unit.trim_start_matches(&mount_service("")).trim_end_matches(".service");
             step.run([paths::AGENT, "mount", "release", name]);
         }
-        planner.add(step);
+        steps.add(step);
     }
 }

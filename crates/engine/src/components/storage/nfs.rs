@@ -1,13 +1,13 @@
 //! The kernel's NFS server, with one export for claims and one for the registry.
 
-use crate::components::systemd::WRITTEN_BY;
-use crate::plan::{Need, Phase, Planner};
-use crate::site::Site;
+use super::NFS_SERVER;
+use crate::driver::{Steps, View};
+use crate::host::systemd::WRITTEN_BY;
+use crate::part;
+use crate::plan::{Need, Phase};
 use upshift_cluster::{Cluster, Nfs, RegistryStorage, Remote};
 use upshift_protocol::Change;
 use upshift_protocol::storage::EXPORTS;
-
-pub const PART: &str = "nfs-server";
 
 pub fn volumes(nfs: &Nfs) -> String {
     format!("{}/volumes", nfs.directory)
@@ -32,34 +32,34 @@ pub fn paths_to_survey(cluster: &Cluster) -> impl Iterator<Item = String> {
         .chain(registry_export(cluster).map(|path| format!("{path}/docker")))
 }
 
-pub fn clients(site: &Site, nfs: &Nfs) -> String {
+pub fn clients(view: View, nfs: &Nfs) -> String {
     let mut words = Vec::new();
     for (client, options) in &nfs.clients {
-        let networks = site.host_networks.iter().map(ToString::to_string);
+        let networks = view.host_networks().iter().map(ToString::to_string);
         let clients = if client == "*" { networks.collect() } else { vec![client.clone()] };
         words.extend(clients.iter().map(|client| format!("{client}({options})")));
     }
     words.join(" ")
 }
 
-pub fn plan(planner: &mut Planner) {
-    let site = planner.site;
-    let server = site.machines.iter().find(|machine| machine.host.nfs);
-    let Some((server, nfs)) = server.zip(site.cluster.storage.nfs.as_ref()) else { return };
-    let mut step = planner.desire(server, Phase::Storage, PART, "Export the NFS directories");
-    step.needs(["packages", "firewall"].map(Need::Here));
+pub fn plan(steps: &mut Steps) {
+    let view = steps.view;
+    let server = view.machines().find(|machine| machine.host.nfs);
+    let Some((server, nfs)) = server.zip(view.cluster.storage.nfs.as_ref()) else { return };
+    let mut step = steps.desire(server, Phase::Storage, NFS_SERVER, "Export the NFS directories");
+    step.needs([part::PACKAGES, part::FIREWALL].map(Need::Here));
     let mut text = format!("{WRITTEN_BY}\n");
-    for (path, mode) in exports(site.cluster) {
-        text += &format!("{path} {}\n", clients(site, nfs));
+    for (path, mode) in exports(view.cluster) {
+        text += &format!("{path} {}\n", clients(view, nfs));
         if !server.has(&path) {
-            step.unless(false, format!("make {path}"));
+            step.must_change(format!("make {path}"));
             step.clear_the_way([Change::Directory { path, mode, owner: None }]);
         }
     }
     step.file(EXPORTS, 0o644, text);
-    step.keep_running(PART, "start");
+    step.keep_running(NFS_SERVER.name(), "start");
     step.run(["exportfs", "-r"]);
     // Clients do not notice the exports being read again.
     step.running = false;
-    planner.add(step);
+    steps.add(step);
 }

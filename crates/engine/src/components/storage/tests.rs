@@ -1,10 +1,12 @@
 //! Storage on written surveys: which disks are touched, and how bricks are arranged.
 
 use super::arrangement::{Brick, COPIES, arrange};
-use super::{disks, findings, mounts, nfs, volume};
-use crate::components::system;
+use super::{disks, mounts, nfs, volume};
+use crate::components::ALL;
+use crate::driver::View;
+use crate::fixture::{Fixture, GB};
 use crate::plan::Task;
-use crate::written::{GB, Written};
+use crate::platform::system;
 use std::collections::BTreeSet;
 use upshift_protocol::Change;
 use upshift_protocol::storage::Device;
@@ -14,28 +16,28 @@ fn disk(node: &str) -> Device {
 }
 
 /// g1 to g3 are at 10.0.0.10 to 10.0.0.12, each with two blank disks.
-fn servers(variables: &str) -> Written {
+fn servers(variables: &str) -> Fixture {
     let inventory =
         "[masters]\nm1\n[nfs]\ng1\n[glusterfs]\ng[1:3] glusterfs_devices=/dev/sdb,/dev/sdc\n[all:vars]\n";
-    let mut written = Written::new(&format!("{inventory}{variables}\n")).installed(&["m1"]);
+    let mut fixture = Fixture::new(&format!("{inventory}{variables}\n")).installed(&["m1"]);
     for host in ["g1", "g2", "g3"] {
-        written.facts(host).storage.devices =
+        fixture.facts(host).storage.devices =
             ["/dev/sdb", "/dev/sdc"].map(|path| (path.to_owned(), disk(path))).into();
     }
-    written
+    fixture
 }
 
-fn set(written: &mut Written, path: &str, device: Device) {
-    written.facts("g1").storage.devices.insert(path.to_owned(), device);
+fn set(fixture: &mut Fixture, path: &str, device: Device) {
+    fixture.facts("g1").storage.devices.insert(path.to_owned(), device);
 }
 
-fn ids(written: &Written) -> Vec<String> {
-    findings(&written.site()).into_iter().map(|finding| finding.id).collect()
+fn ids(fixture: &Fixture) -> Vec<String> {
+    ALL.checks(View::of(&fixture.site())).into_iter().map(|finding| finding.id).collect()
 }
 
-fn formatted(written: &Written) -> Vec<String> {
-    let site = written.site();
-    disks::new(&site, &site.machines[0])
+fn formatted(fixture: &Fixture) -> Vec<String> {
+    let site = fixture.site();
+    disks::new(View::of(&site), &site.machines[0])
         .unwrap_or_default()
         .iter()
         .map(|(path, _)| (*path).to_owned())
@@ -55,64 +57,65 @@ fn a_disk_with_data_is_formatted_only_when_asked_and_one_in_use_never() {
         (WIPE, disk("/dev/sdc"), Some("device-unusable")),
         (WIPE, Device { bytes: 1 << 20, ..disk("/dev/sdb") }, Some("device-unusable")),
     ] {
-        let mut written = servers(variables);
-        set(&mut written, "/dev/sdb", device);
-        assert_eq!(ids(&written), Vec::from_iter(refusal));
-        assert_eq!(formatted(&written).len(), if refusal.is_some() { 0 } else { 2 });
+        let mut fixture = servers(variables);
+        set(&mut fixture, "/dev/sdb", device);
+        assert_eq!(ids(&fixture), Vec::from_iter(refusal));
+        assert_eq!(formatted(&fixture).len(), if refusal.is_some() { 0 } else { 2 });
     }
 }
 
 #[test]
 fn disks_that_change_names_are_never_wiped_for_it() {
-    let mut written = servers(WIPE);
-    let label = disks::label(&written.survey.authority().unwrap().cluster_id);
+    let mut fixture = servers(WIPE);
+    let label = disks::label(&fixture.survey.authority().unwrap().cluster_id);
     let own = |node: &str| Device {
         label: label.clone(),
         uuid: node.into(),
         holds: Some("data (xfs)".into()),
         ..disk(node)
     };
-    set(&mut written, "/dev/sdb", own("/dev/sdb"));
-    written.facts("g1").storage.labelled = vec![own("/dev/sdb")];
-    assert_eq!(formatted(&written), ["/dev/sdc"]);
+    set(&mut fixture, "/dev/sdb", own("/dev/sdb"));
+    fixture.facts("g1").storage.labelled = vec![own("/dev/sdb")];
+    assert_eq!(formatted(&fixture), ["/dev/sdc"]);
 
-    set(&mut written, "/dev/sdb", Device { holds: Some("data (ext4)".into()), ..disk("/dev/sdb") });
-    written.facts("g1").storage.labelled = vec![own("/dev/sdd")];
-    assert_eq!((ids(&written), formatted(&written)), (vec!["device-renamed".to_owned()], vec![]));
-    written.facts("g1").storage.labelled.push(own("/dev/sde"));
-    assert_eq!((ids(&written), formatted(&written)), (vec![], vec![]));
+    set(&mut fixture, "/dev/sdb", Device { holds: Some("data (ext4)".into()), ..disk("/dev/sdb") });
+    fixture.facts("g1").storage.labelled = vec![own("/dev/sdd")];
+    assert_eq!((ids(&fixture), formatted(&fixture)), (vec!["device-renamed".to_owned()], vec![]));
+    fixture.facts("g1").storage.labelled.push(own("/dev/sde"));
+    assert_eq!((ids(&fixture), formatted(&fixture)), (vec![], vec![]));
 }
 
 #[test]
 fn another_pool_and_another_registrys_export_are_refused() {
-    let mut written = servers("openshift_hosted_registry_storage_kind=nfs");
-    written.facts("g2").paths.insert("/var/lib/glusterd/vols".into(), vec!["heketidbstorage".into()]);
-    written.facts("g1").paths.insert("/exports/registry/docker".into(), vec![]);
-    assert_eq!(ids(&written), ["gluster-foreign"]);
-    let refusals = crate::components::applications::refusals(&written.site());
+    let mut fixture = servers("openshift_hosted_registry_storage_kind=nfs");
+    fixture.facts("g2").paths.insert("/var/lib/glusterd/vols".into(), vec!["heketidbstorage".into()]);
+    fixture.facts("g1").paths.insert("/exports/registry/docker".into(), vec![]);
+    assert_eq!(ids(&fixture), ["gluster-foreign"]);
+    let refusals = fixture.refusals();
     assert!(refusals.iter().any(|finding| finding.id == "registry-storage-foreign"), "{refusals:?}");
 }
 
 #[test]
 fn a_server_that_is_out_of_reach_keeps_its_place() {
-    let mut written = servers("");
-    let unit =
-        |written: &Written| mounts::of_claims(&written.cluster).unwrap().unit(&written.site()).unwrap();
-    let before = unit(&written);
+    let mut fixture = servers("");
+    let unit = |fixture: &Fixture| {
+        mounts::of_claims(&fixture.cluster).unwrap().unit(View::of(&fixture.site())).unwrap()
+    };
+    let before = unit(&fixture);
     assert!(
         before.contains("--volfile-server=10.0.0.10 --volfile-server=10.0.0.11 --volfile-server=10.0.0.12")
     );
-    written.survey.hosts.remove("g3");
-    assert_eq!((unit(&written), ids(&written)), (before, vec![]));
+    fixture.survey.hosts.remove("g3");
+    assert_eq!((unit(&fixture), ids(&fixture)), (before, vec![]));
 }
 
 #[test]
 fn exports_are_narrowed_to_the_hosts_and_rhel_gets_its_own_packages() {
-    let written =
+    let fixture =
         servers("openshift_hosted_registry_storage_nfs_options='*(rw,sync) 192.0.2.7(ro)'").on_rhel_9();
-    let site = written.site();
+    let site = fixture.site();
     assert_eq!(
-        nfs::clients(&site, site.cluster.storage.nfs.as_ref().unwrap()),
+        nfs::clients(View::of(&site), site.cluster.storage.nfs.as_ref().unwrap()),
         "10.0.0.0/22(rw,sync) 192.0.2.7(ro)"
     );
     assert_eq!(
@@ -189,31 +192,30 @@ fn glusterfs_is_given_networks_in_whole_bytes() {
 
 #[test]
 fn another_volume_is_not_mounted_under_running_pods() {
-    let mut written = servers("upshift_glusterfs_servers=192.0.2.1");
-    let facts = written.facts("m1");
+    let mut fixture = servers("upshift_glusterfs_servers=192.0.2.1");
+    let facts = fixture.facts("m1");
     facts.installed.stamps.insert(mounts::SOURCE_STAMP.into(), "the cluster's GlusterFS".into());
-    facts.units.insert("upshift-mount-glusterfs".into(), crate::written::running());
-    assert_eq!(ids(&written), ["setting-fixed", "claim-sizes-unenforced"]);
-    written.facts("m1").units.clear();
-    assert_eq!(ids(&written), ["claim-sizes-unenforced"]);
+    facts.units.insert("upshift-mount-glusterfs".into(), crate::fixture::running());
+    assert_eq!(ids(&fixture), ["setting-fixed", "claim-sizes-unenforced"]);
+    fixture.facts("m1").units.clear();
+    assert_eq!(ids(&fixture), ["claim-sizes-unenforced"]);
 }
 
 #[test]
 fn a_volume_that_never_answered_may_be_put_right() {
-    let mut written = servers("upshift_glusterfs_servers=192.0.2.1");
-    let plan =
-        crate::plan(&written.site(), &written.live, None, &crate::AgentProgram::new(b"agent")).unwrap();
-    let step = plan.steps.iter().find(|step| step.part == mounts::PARTS[0]).unwrap();
+    let mut fixture = servers("upshift_glusterfs_servers=192.0.2.1");
+    let plan = fixture.plan();
+    let step = plan.steps.iter().find(|step| step.part == mounts::OF_CLAIMS).unwrap();
     let [Task::Change(before_the_wait), Task::Until(..), Task::Change(_)] = &step.tasks[..] else {
         panic!("{step:?}")
     };
-    let facts = written.facts("m1");
+    let facts = fixture.facts("m1");
     for change in before_the_wait {
         if let Change::Stamp { step, fingerprint } = change {
             facts.installed.stamps.insert(step.clone(), fingerprint.clone());
         }
     }
-    facts.units.insert("upshift-mount-glusterfs".into(), crate::written::running());
+    facts.units.insert("upshift-mount-glusterfs".into(), crate::fixture::running());
     let mut corrected = servers("upshift_glusterfs_servers=192.0.2.1\nupshift_glusterfs_volume=site");
     *corrected.facts("m1") = facts.clone();
     assert_eq!(ids(&corrected), ["claim-sizes-unenforced"]);

@@ -1,18 +1,19 @@
 //! The GlusterFS pool and its one volume.
 
-use super::agent_says;
 use super::arrangement::Arrangement;
-use super::gluster::{self, holds_copies, servers};
-use crate::plan::{Desired, Need, Phase, Planner, Task, Wait};
-use crate::site::{Machine, Site};
+use super::servers::{holds_copies, servers};
+use super::{GLUSTERD, VOLUME_PART, agent_says};
+use crate::driver::{Steps, View};
+use crate::part::Part;
+use crate::plan::{Desired, Need, Phase, Task, Wait};
+use crate::site::Machine;
 use ipnet::Ipv4Net;
 use std::collections::{BTreeMap, BTreeSet};
 use upshift_findings::{Finding, id};
 use upshift_protocol::storage::VOLUME;
 use upshift_protocol::{Change, paths};
 
-pub const PART: &str = "glusterfs volume";
-const EMPTY_BRICKS: &str = "glusterfs bricks";
+const EMPTY_BRICKS: Part = Part::new("glusterfs bricks");
 /// An option of the volume: the disks that replaced others, and have not been seen to hold a whole copy.
 const FILLING: &str = "user.upshift-filling";
 const NONE: &str = "none";
@@ -31,38 +32,38 @@ pub fn in_whole_bytes(network: &Ipv4Net) -> Vec<String> {
     parts.map(|part| part.to_string().trim_end_matches("/32").to_owned()).collect()
 }
 
-fn options(site: &Site) -> BTreeMap<&'static str, String> {
-    let networks = Vec::from_iter(site.host_networks.iter().flat_map(in_whole_bytes));
+fn options(view: View) -> BTreeMap<&'static str, String> {
+    let networks = Vec::from_iter(view.host_networks().iter().flat_map(in_whole_bytes));
     // Every write waits this long for a server that has just died. The default is 42 seconds.
     BTreeMap::from([("auth.allow", networks.join(",")), ("network.ping-timeout", "10".to_owned())])
 }
 
-pub fn plan<'a>(planner: &mut Planner<'a>, leader: &'a Machine<'a>, arrangement: Arrangement) {
-    let (site, held) = (planner.site, &leader.facts.storage.volume);
-    servers(site).for_each(|server| empty_bricks(planner, server, &arrangement));
-    let mut step = planner.desire(leader, Phase::Storage, PART, "Arrange the GlusterFS volume");
-    step.needs([gluster::PART, EMPTY_BRICKS].map(Need::Everywhere));
-    join_pool(site, &mut step);
-    replace(site, &mut step, &arrangement);
+pub fn plan<'a>(steps: &mut Steps<'_, 'a>, leader: &'a Machine<'a>, arrangement: Arrangement) {
+    let (view, held) = (steps.view, &leader.facts.storage.volume);
+    servers(view).for_each(|server| empty_bricks(steps, server, &arrangement));
+    let mut step = steps.desire(leader, Phase::Storage, VOLUME_PART, "Arrange the GlusterFS volume");
+    step.needs([GLUSTERD, EMPTY_BRICKS].map(Need::Everywhere));
+    join_pool(view, &mut step);
+    replace(view, &mut step, &arrangement);
 
     let Arrangement { replacements, additions, lost, .. } = arrangement;
     let bricks = Vec::from_iter(additions.iter().map(ToString::to_string)).join(" ");
     if held.is_empty() {
-        step.unless(false, format!("create it, with three copies, on {bricks}"));
+        step.must_change(format!("create it, with three copies, on {bricks}"));
         step.act(gluster(&format!("volume create {VOLUME} replica 3 {bricks}")));
     } else if !additions.is_empty() {
-        step.unless(false, format!("add {bricks}"));
+        step.must_change(format!("add {bricks}"));
         step.act(gluster(&format!("volume add-brick {VOLUME} {bricks}")));
     }
     // Always set, since replacing a brick leaves each server with an `auth.allow` of its own.
-    for (name, value) in options(site) {
-        step.unless(held.get(name) == Some(&value), format!("set {name} to {value}"));
+    for (name, value) in options(view) {
+        step.must_change_unless(held.get(name) == Some(&value), format!("set {name} to {value}"));
         step.act(gluster(&format!("volume set {VOLUME} {name} {value}")));
     }
     let is_down =
-        |server: &Machine| holds_copies(server) && !planner.live.is_healthy(&server.host.name, gluster::PART);
-    if held.get("status").is_none_or(|status| status != "1") || servers(site).any(is_down) {
-        step.unless(false, "start its bricks");
+        |server: &Machine| holds_copies(server) && !steps.live.is_healthy(&server.host.name, GLUSTERD);
+    if held.get("status").is_none_or(|status| status != "1") || servers(view).any(is_down) {
+        step.must_change("start its bricks");
         // Forced, it starts those that are down and leaves the others.
         step.act(gluster(&format!("volume start {VOLUME} force")));
     }
@@ -70,29 +71,29 @@ pub fn plan<'a>(planner: &mut Planner<'a>, leader: &'a Machine<'a>, arrangement:
         // Otherwise only new directories would use the new bricks.
         step.act(gluster(&format!("volume rebalance {VOLUME} fix-layout start")));
     }
-    planner.add(step);
+    steps.add(step);
     if lost.is_empty() && !(replacements.is_empty() && filling(held).is_empty()) {
-        await_copies(planner, leader);
+        await_copies(steps, leader);
     }
 }
 
 /// A disk that was once a brick has old files that would pass for current ones, and a command that
 /// failed halfway leaves a mark that refuses the next.
-fn empty_bricks<'a>(planner: &mut Planner<'a>, server: &'a Machine<'a>, arrangement: &Arrangement) {
-    let mut step = planner.desire(server, Phase::Storage, EMPTY_BRICKS, "See that the new bricks are empty");
-    step.needs([Need::Here(gluster::PART)]);
+fn empty_bricks<'a>(steps: &mut Steps<'_, 'a>, server: &'a Machine<'a>, arrangement: &Arrangement) {
+    let mut step = steps.desire(server, Phase::Storage, EMPTY_BRICKS, "See that the new bricks are empty");
+    step.needs([Need::Here(GLUSTERD)]);
     let new = arrangement.replacements.iter().map(|(_, new)| new).chain(&arrangement.additions);
     for brick in new.filter(|brick| brick.server == server.storage_address().to_string()) {
-        step.doubt(format!("{brick} is about to be used"));
+        step.must_verify(format!("{brick} is about to be used"));
         step.then(Task::Change(vec![Change::run([paths::AGENT, "gluster", "unused", &brick.disk])]));
     }
-    planner.add(step);
+    steps.add(step);
 }
 
-fn join_pool(site: &Site, step: &mut Desired) {
-    let others = Vec::from_iter(servers(site).filter(|server| server.host.name != step.machine.host.name));
+fn join_pool(view: View, step: &mut Desired) {
+    let others = Vec::from_iter(servers(view).filter(|server| server.host.name != step.machine.host.name));
     for server in others.iter().filter(|server| server.facts.storage.volume.is_empty()) {
-        step.unless(false, format!("take {} into the pool", server.host.name));
+        step.must_change(format!("take {} into the pool", server.host.name));
     }
     let addresses = Vec::from_iter(others.iter().map(|server| server.storage_address().to_string()));
     step.first(Task::Change(
@@ -102,16 +103,16 @@ fn join_pool(site: &Site, step: &mut Desired) {
     step.only_when(agent_says(peers), Wait::new("the GlusterFS servers to know each other"));
 }
 
-fn replace(site: &Site, step: &mut Desired, Arrangement { replacements, lost, .. }: &Arrangement) {
+fn replace(view: View, step: &mut Desired, Arrangement { replacements, lost, .. }: &Arrangement) {
     let mut disks = filling(&step.machine.facts.storage.volume);
     for (old, new) in replacements {
-        step.unless(false, format!("replace {old}, which is gone, with {new}"));
+        step.must_change(format!("replace {old}, which is gone, with {new}"));
         disks.push(&new.disk);
         step.act(gluster(&format!("volume set {VOLUME} {FILLING} {}", disks.join(","))));
         step.act(gluster(&format!("volume replace-brick {VOLUME} {old} {new} commit force")));
     }
     let is_idle = |address: &&String| {
-        !servers(site).any(|server| server.storage_address().to_string() == **address)
+        !servers(view).any(|server| server.storage_address().to_string() == **address)
             && !lost.iter().any(|brick| brick.server == **address)
     };
     for address in BTreeSet::from_iter(replacements.iter().map(|(old, _)| &old.server).filter(is_idle)) {
@@ -120,10 +121,11 @@ fn replace(site: &Site, step: &mut Desired, Arrangement { replacements, lost, ..
 }
 
 /// Nothing else waits for this step.
-fn await_copies<'a>(planner: &mut Planner<'a>, leader: &'a Machine<'a>) {
-    let mut step = planner.desire(leader, Phase::Storage, "glusterfs copies", "See the new bricks filled");
-    step.needs([Need::Here(PART)]);
-    step.doubt("until then, no other brick of their sets is replaced");
+fn await_copies<'a>(steps: &mut Steps<'_, 'a>, leader: &'a Machine<'a>) {
+    let mut step =
+        steps.desire(leader, Phase::Storage, Part::new("glusterfs copies"), "See the new bricks filled");
+    step.needs([Need::Here(VOLUME_PART)]);
+    step.must_verify("until then, no other brick of their sets is replaced");
     let verdict = Finding::error(id::GLUSTER_FILLING, "the new bricks do not hold a whole copy yet")
         .fix("GlusterFS goes on copying; run the same command again later");
     step.until(
@@ -131,5 +133,5 @@ fn await_copies<'a>(planner: &mut Planner<'a>, leader: &'a Machine<'a>) {
         Wait::new("GlusterFS to copy the data").or_after(1500, verdict),
     );
     step.then(Task::Change(vec![gluster(&format!("volume set {VOLUME} {FILLING} {NONE}"))]));
-    planner.add(step);
+    steps.add(step);
 }

@@ -126,7 +126,7 @@ fn recipe(reader: &Reader) -> Outcome<Recipe> {
         let finding = Finding::error(id::LAB_BUNDLE_ARCH, "bundles exist only for amd64 and arm64 machines");
         Report::new(Exit::Refused, [finding])
     })?;
-    let mut recipe = Recipe::new(Origin::for_lab(), arch);
+    let mut recipe = Recipe::new(Origin::for_lab(), arch, upshift_engine::addons(None));
     recipe.validate().map_err(Report::bad_input)?;
     // openshift_release usually names a release of OpenShift, which means the default.
     let known =
@@ -138,9 +138,7 @@ fn recipe(reader: &Reader) -> Outcome<Recipe> {
 }
 
 fn expand_home(path: String) -> PathBuf {
-    path.strip_prefix("~/")
-        .and_then(|rest| Some(std::env::home_dir()?.join(rest)))
-        .unwrap_or_else(|| path.into())
+    shellexpand::tilde(&path).into_owned().into()
 }
 
 fn push(bundle: &Bundle, registry: SocketAddr) -> anyhow::Result<()> {

@@ -1,0 +1,38 @@
+//! What stays running on a host and follows the cluster's API. It is apart from the agent, which every
+//! host is sent for every check, so that the agent stays small.
+
+mod api;
+mod approver;
+mod collector;
+mod login;
+mod network;
+mod provisioner;
+
+use anyhow::{Context, Result, anyhow};
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    upshift_host::main(|words| {
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        match words {
+            [_, "approver"] => approver::run(),
+            [_, "collector"] => collector::run(),
+            [_, "login"] => login::run(),
+            [_, "network"] => network::run(),
+            [_, "provisioner", settings] => provisioner::run(settings),
+            _ => Err(anyhow!("this program is started by upshift's systemd units")),
+        }
+    })
+}
+
+/// A service has no user of its own to read keys as, so systemd hands it copies. This is where one is.
+fn credential(name: &str) -> Result<String> {
+    let directory =
+        std::env::var("CREDENTIALS_DIRECTORY").context("this service must be started by systemd")?;
+    Ok(format!("{directory}/{name}"))
+}
+
+/// One thread drives the connections. The controllers themselves block, on disks and on other programs.
+fn runtime() -> Result<tokio::runtime::Runtime> {
+    Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?)
+}

@@ -1,0 +1,95 @@
+//! Who may do what. No binding here lets the controller manager approve certificates by itself.
+
+use crate::driver::{Component, Objects, Piece, Stage};
+use crate::kube::Object;
+use crate::kube::build::{SYSTEM, annotated, bind, bind_within, config_map, grant, group, rule, texts, user};
+use crate::kubeconfig::ADMINISTRATORS;
+use crate::part;
+use crate::plan::{Need, Phase};
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::rbac::v1::{PolicyRule, Role};
+use upshift_protocol::certificates::{HOST_GROUP, RENEWAL_SIGNER};
+use upshift_protocol::paths::NAMESPACE;
+
+pub const APPROVERS: &str = "upshift:approvers";
+pub const NETWORK_READERS: &str = "upshift:network";
+pub const KUBELET_CLIENT: &str = "kube-apiserver-kubelet-client";
+/// The ConfigMaps through which hosts take turns at their own upkeep.
+pub const CONTROL_PLANE_TURN: &str = "turn.control-plane";
+pub const SERVICES_TURN: &str = "turn.services";
+const NODES: &str = "system:nodes";
+
+pub const COMPONENT: Component = Component {
+    stage: Stage::Foundations,
+    pieces: &[Piece::Objects(Objects {
+        part: part::FOUNDATIONS,
+        phase: Phase::ControlPlane,
+        title: "Create upshift's namespace and roles",
+        needs: &[Need::Here(part::API_SERVER)],
+        wanted: |_| true,
+        make: |_, _| [namespaces(), for_controllers(), for_people_and_kubelets(), for_hosts()].concat(),
+        awaited: None,
+    })],
+    ..Component::named("access")
+};
+
+fn only(names: &[&str], rule: PolicyRule) -> PolicyRule {
+    PolicyRule { resource_names: texts(names), ..rule }
+}
+
+/// A role within one namespace, and its binding.
+fn allow(namespace: &str, name: &str, rule: PolicyRule, groups: &[&str]) -> [Object; 2] {
+    let role = Role { rules: Some(vec![rule]), ..Role::default() };
+    [Object::within(namespace, name, role), bind_within(namespace, name, name, groups)]
+}
+
+/// An empty selector frees the system's pods from the inventory's default one.
+fn namespaces() -> Vec<Object> {
+    let anywhere = Namespace {
+        metadata: annotated("scheduler.alpha.kubernetes.io/node-selector", ""),
+        ..Namespace::default()
+    };
+    [SYSTEM, NAMESPACE].map(|name| Object::global(name, anywhere.clone())).into()
+}
+
+fn for_controllers() -> Vec<Object> {
+    let requests = |resources: &[&str], verbs: &[&str]| rule("certificates.k8s.io", resources, verbs);
+    let kubelets = ["kubernetes.io/kube-apiserver-client-kubelet", "kubernetes.io/kubelet-serving"];
+    let approving = [
+        requests(&["certificatesigningrequests"], &["list", "watch"]),
+        requests(&["certificatesigningrequests/approval", "certificatesigningrequests/status"], &["patch"]),
+        only(&kubelets, requests(&["signers"], &["approve"])),
+        only(&[RENEWAL_SIGNER], requests(&["signers"], &["approve", "sign"])),
+    ];
+    [
+        grant("upshift:approver", &approving, group(APPROVERS)),
+        grant("upshift:network", &[rule("", &["nodes"], &["list", "watch"])], group(NETWORK_READERS)),
+        allow(NAMESPACE, "node-records", rule("", &["configmaps"], &["get"]), &[APPROVERS]),
+    ]
+    .concat()
+}
+
+fn for_people_and_kubelets() -> Vec<Object> {
+    vec![
+        bind("upshift:administrators", "cluster-admin", group(ADMINISTRATORS)),
+        bind("upshift:bootstrappers", "system:node-bootstrapper", group("system:bootstrappers")),
+        bind("upshift:kubelet-client", "system:kubelet-api-admin", user(KUBELET_CLIENT)),
+    ]
+}
+
+/// What hosts need between runs: to find the masters, to ask for their certificates, and to take turns.
+fn for_hosts() -> Vec<Object> {
+    let masters = only(&["kubernetes"], rule("discovery.k8s.io", &["endpointslices"], &["get"]));
+    let mut objects = Vec::from(allow("default", "upshift:masters", masters, &[NODES, HOST_GROUP]));
+    objects.push(bind(HOST_GROUP, "system:node-bootstrapper", group(HOST_GROUP)));
+    for (turn, takers) in [(CONTROL_PLANE_TURN, HOST_GROUP), (SERVICES_TURN, NODES)] {
+        objects.push(config_map(NAMESPACE, turn, []));
+        objects.extend(allow(
+            NAMESPACE,
+            turn,
+            only(&[turn], rule("", &["configmaps"], &["get", "patch"])),
+            &[takers],
+        ));
+    }
+    objects
+}

@@ -1,0 +1,114 @@
+//! Logins. The password service listens on each master's loopback, and that master's API server both
+//! passes logins on to it and asks it about tokens. So it needs no port in any balancer or firewall.
+
+mod authenticators;
+mod guards;
+
+use crate::driver::*;
+use crate::host::systemd;
+use crate::kube::Object;
+use crate::kube::build::{alias, api_service, grant, group, rule};
+use crate::live::Live;
+use crate::part::{self, Part};
+use crate::pki::{Authority, Request, Signer, Usage};
+use crate::plan::{Desired, Need, Phase};
+use crate::site::Machine;
+use serde_json::json;
+use upshift_findings::Finding;
+use upshift_protocol::login::{GROUP, LoginSettings, PORT, SETTINGS};
+use upshift_protocol::paths::NAMESPACE;
+use upshift_protocol::services::SETTINGS_VERSION;
+use upshift_protocol::{Change, Condition, Identity};
+
+const NAME: &str = "upshift-login";
+const PART: Part = Part::new(NAME);
+const API: Part = Part::new("login api");
+/// How many htpasswd accounts the service has.
+const ACCOUNTS_STAMP: &str = "upshift-login accounts";
+
+/// An API that is listed but does not answer holds up the deletion of namespaces, so it is listed only
+/// while the service runs.
+pub const COMPONENT: Component = Component {
+    pieces: &[
+        Piece::Service(Service {
+            part: PART,
+            phase: Phase::Applications,
+            title: "Run the login service",
+            needs: &[],
+            on: runs_on,
+            held_back: |_, _, _| false,
+            form: Form::Controller {
+                unit: NAME,
+                files: "/etc/upshift/login/",
+                configure,
+                health: Some(health),
+            },
+            removal: Removal {
+                part: PART,
+                title: "Remove the login service",
+                needs: &[Need::Everywhere(API), Need::Here(part::API_SERVER)],
+                harm: Some("END logins with a password"),
+            },
+        }),
+        Piece::Objects(Objects {
+            part: API,
+            phase: Phase::Applications,
+            title: "Set up logins through the API",
+            needs: &[Need::Everywhere(part::FOUNDATIONS), Need::Everywhere(PART)],
+            wanted: |cluster| cluster.login.takes_passwords(),
+            make: |_, authority| objects(authority),
+            awaited: Some(Awaited { part: Part::new("login ready"), title: "See that logins are passed on" }),
+        }),
+    ],
+    api_server_flags: authenticators::flags,
+    guards: |view, _, _| guards::before_a_run(view),
+    summary: Some(summary),
+    ..Component::named("login")
+};
+
+fn runs_on(view: View, machine: &Machine) -> bool {
+    machine.host.master && view.cluster.login.takes_passwords()
+}
+
+fn health(_: View) -> Condition {
+    let servers = vec![format!("https://127.0.0.1:{PORT}")];
+    upshift_protocol::Service { identity: Identity::Anonymous, servers }
+        .get(format!("/apis/{GROUP}/v1"))
+        .succeeds()
+}
+
+fn summary(view: View, _: &Live) -> String {
+    let login = &view.cluster.login;
+    let accounts = (!login.users.is_empty()).then(|| format!("htpasswd ({})", login.users.len()));
+    let directory = login.directory.iter().map(|directory| directory.server.clone());
+    let issuers = login.issuers.iter().map(|issuer| format!("OpenID at {}", issuer.url));
+    let all = Vec::from_iter(accounts.into_iter().chain(directory).chain(issuers));
+    if all.is_empty() { "none but `upshift kubeconfig`".to_owned() } else { all.join(", ") }
+}
+
+fn objects(authority: &Authority) -> Vec<Object> {
+    let everyone =
+        grant("upshift:login", &[rule(GROUP, &["logins"], &["create"])], group("system:unauthenticated"));
+    let api = [
+        alias(NAMESPACE, "login", "127.0.0.1"),
+        api_service(GROUP, "v1", ("login", PORT), &authority.cluster.certificate),
+    ];
+    [everyone, api].concat()
+}
+
+fn configure(view: View, authority: &Authority, step: &mut Desired) -> Result<String, Finding> {
+    let login = &view.cluster.login;
+    let usage = Usage::Server([format!("login.{NAMESPACE}.svc"), "127.0.0.1".to_owned()].into());
+    step.credential(NAME, Signer::Cluster, &Request { usage, ..Request::client("upshift login", None) })?;
+    let settings = LoginSettings {
+        version: SETTINGS_VERSION,
+        key: authority.keys.derive("login tokens"),
+        seconds: login.seconds,
+        users: login.users.clone(),
+        directory: login.directory.clone(),
+    };
+    step.file(SETTINGS, 0o600, format!("{:#}\n", json!(settings)));
+    step.act(Change::Stamp { step: ACCOUNTS_STAMP.to_owned(), fingerprint: login.users.len().to_string() });
+    let unit = systemd::controller("Checks users' passwords", &["login"], NAME, "", systemd::CONFINED);
+    Ok(format!("{unit}\n[Service]\nLoadCredential=settings:{SETTINGS}\nRestrictAddressFamilies=AF_INET6\n"))
+}

@@ -1,0 +1,122 @@
+//! Traefik, as the default Ingress controller, on the host's own ports.
+
+mod pod;
+
+use crate::driver::*;
+use crate::kube::Object;
+use crate::kube::build::{annotated, grant, group, rule, text};
+use crate::live::Live;
+use crate::part::{self, Part};
+use crate::plan::{Need, Phase};
+use crate::site::Machine;
+use k8s_openapi::api::networking::v1::{IngressClass, IngressClassSpec};
+use upshift_bundle::{Addon, Package};
+use upshift_cluster::provisioning::Role;
+use upshift_cluster::{Cluster, ROUTER_PORTS};
+use upshift_findings::id;
+use upshift_protocol::{Condition, Identity};
+use upshift_releases::Version;
+
+pub const PART: Part = Part::new("router");
+pub const INGRESS_CLASS: Part = Part::new("ingress class");
+const GROUP: &str = "upshift:routers";
+const HEALTH_PORT: u16 = ROUTER_PORTS[2];
+
+const TRAEFIK: Addon = Addon {
+    name: "traefik",
+    site: "docker.io",
+    repository: "library/traefik",
+    tag_prefix: "v",
+    version: |minor| minor.upstream.traefik,
+    digest: None,
+    path: "/usr/local/bin/traefik",
+    version_argument: "version",
+    package: Package::Conda(Version([3, 7, 1])),
+    optional: false,
+};
+
+const fn port(number: u16, callers: Callers, cloud_role: Option<Role>) -> Port {
+    Port { range: number..=number, on: runs_on, callers, program: Some(TRAEFIK.name), cloud_role }
+}
+
+const SERVICE: Service = Service {
+    part: PART,
+    phase: Phase::Applications,
+    title: "Run the router",
+    needs: &[Need::Here(part::JOIN), Need::Everywhere(INGRESS_CLASS)],
+    on: runs_on,
+    held_back: |_, _, _| false,
+    form: Form::Pod { image: TRAEFIK.name, configure: pod::configure, health },
+    removal: Removal {
+        part: Part::new("no router"),
+        title: "Remove the router",
+        needs: &[],
+        harm: Some("END the router on this host"),
+    },
+};
+
+pub const COMPONENT: Component = Component {
+    images: &[Image::of(&TRAEFIK, |_, host| host.node.as_ref().is_some_and(|node| node.router))],
+    ports: &[
+        port(ROUTER_PORTS[0], Callers::Anyone, Some(Role::Infra)),
+        port(ROUTER_PORTS[1], Callers::Anyone, Some(Role::Infra)),
+        port(HEALTH_PORT, Callers::Hosts, None),
+    ],
+    pieces: &[
+        Piece::Objects(Objects {
+            part: INGRESS_CLASS,
+            phase: Phase::Applications,
+            title: "Set up the Ingress class",
+            needs: &[Need::Everywhere(part::FOUNDATIONS)],
+            wanted: Cluster::has_router,
+            make: |_, _| objects(),
+            awaited: None,
+        }),
+        Piece::Service(SERVICE),
+    ],
+    ending: Some(Ending {
+        id: id::ROUTER_ENDED,
+        wanted: Cluster::has_router,
+        turned_off: |cluster| cluster.applications.router.turned_off,
+        why: "no node of the inventory has its labels",
+        fix: "check the inventory's [nodes] and their labels",
+        switch: Some("openshift_hosted_manage_router"),
+    }),
+    summary: Some(summary),
+    ..Component::named("router")
+};
+
+pub fn runs_on(view: View, machine: &Machine) -> bool {
+    let replicas = view.cluster.applications.router.replicas;
+    view.chooses(machine, replicas, |node| node.router, |node| SERVICE.is_placed_on(node).into())
+}
+
+fn health(_: View) -> Condition {
+    let servers = vec![format!("http://127.0.0.1:{HEALTH_PORT}")];
+    upshift_protocol::Service { identity: Identity::Nobody, servers }.get("/ping").succeeds()
+}
+
+fn summary(view: View, live: &Live) -> String {
+    match view.cluster.has_router() {
+        true => SERVICE.describe(view, live, &format!("*.{}", view.cluster.applications.router.subdomain)),
+        false => "none: it is turned off, or no node has its labels".to_owned(),
+    }
+}
+
+fn objects() -> Vec<Object> {
+    let read = ["get", "list", "watch"];
+    let rules = [
+        rule("", &["services", "secrets", "nodes"], &read),
+        rule("discovery.k8s.io", &["endpointslices"], &read),
+        rule("networking.k8s.io", &["ingresses", "ingressclasses"], &read),
+        rule("networking.k8s.io", &["ingresses/status"], &["update"]),
+    ];
+    let class = IngressClass {
+        metadata: annotated("ingressclass.kubernetes.io/is-default-class", true),
+        spec: Some(IngressClassSpec { controller: text("traefik.io/ingress-controller"), parameters: None }),
+    };
+    grant("upshift:router", &rules, group(GROUP))
+        .into_iter()
+        .chain([Object::global("traefik", class)])
+        .collect()
+}
