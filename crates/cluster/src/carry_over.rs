@@ -130,7 +130,7 @@ pub fn report(reader: &Reader, census: &Census) -> Vec<Carried> {
 
     for family in &TABLE.families {
         let set = by_family.remove(family.title).unwrap_or_default();
-        let wanted = wanted(reader, family, &set);
+        let wanted = wanted(reader, census, family, &set);
         for entry in set {
             match family.fate {
                 Fate::Unneeded => carry(entry, Fate::Unneeded, family.title, family.outcome),
@@ -157,6 +157,7 @@ pub fn report(reader: &Reader, census: &Census) -> Vec<Carried> {
 /// The variables that ask for something: none, if the family's switches are all off.
 fn wanted<'a>(
     reader: &Reader,
+    census: &Census,
     family: &Family,
     set: &[(&'a str, &'a Use<'a>)],
 ) -> Vec<(&'a str, &'a Use<'a>)> {
@@ -167,8 +168,10 @@ fn wanted<'a>(
         let decides = family.loss.is_some() || family.is_switch(name);
         used.on && (!(used.templated && decides) || reader.members.iter().any(for_host))
     };
-    let mut switches = set.iter().filter(|(name, _)| family.is_switch(name)).peekable();
-    let switched_off = switches.peek().is_some() && !switches.any(asks);
+    // A switch may also be a variable that upshift reads, and is then not in `set`.
+    let switches = census.iter().filter(|(name, _)| family.is_switch(name));
+    let mut switches = switches.map(|(name, used)| asks(&(name, used))).peekable();
+    let switched_off = switches.peek().is_some() && !switches.any(|on| on);
     set.iter().copied().filter(|entry| !switched_off && asks(entry)).collect()
 }
 

@@ -81,7 +81,11 @@ fn the_page_is_current() {
 fn the_table_is_consistent() {
     let read = TABLE.rows.iter().flat_map(|row| &row.names);
     let mut seen = HashSet::new();
-    for name in read.chain(TABLE.families.iter().flat_map(|family| &family.patterns)) {
+    // A variable that is read may also turn a family off.
+    let is_read = |name: &&&str| name.strip_suffix('?').is_some_and(|name| TABLE.position(name).is_some());
+    for name in
+        read.chain(TABLE.families.iter().flat_map(|family| &family.patterns).filter(|name| !is_read(name)))
+    {
         assert!(seen.insert(name.trim_end_matches('?')), "{name} is listed twice");
     }
     for row in &TABLE.rows {

@@ -5,6 +5,7 @@ pub mod cloud;
 pub mod dns;
 pub mod kube_proxy;
 pub mod login;
+pub mod metrics;
 pub mod registry;
 pub mod router;
 pub mod storage;
@@ -24,6 +25,7 @@ pub const ALL: Components = Components(&[
     &login::COMPONENT,
     &registry::COMPONENT,
     &router::COMPONENT,
+    &metrics::COMPONENT,
     &cloud::VOLUMES,
 ]);
 

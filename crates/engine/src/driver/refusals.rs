@@ -30,7 +30,8 @@ impl Components {
             Vec::from_iter(self.iter().flat_map(|component| component.lacking_images(view, live)));
         findings
             .extend(self.iter().filter_map(|component| component.ends(view, live, is_selected, &all_wanted)));
-        findings.extend(self.iter().flat_map(|component| (component.guards)(view, live, is_selected)));
+        findings
+            .extend(self.available(view).flat_map(|component| (component.guards)(view, live, is_selected)));
         findings
     }
 
@@ -99,7 +100,8 @@ impl Component {
         let has_objects = || {
             let mut sets =
                 self.objects().filter_map(|objects| Some(objects.set(view, view.site.survey.authority()?)));
-            sets.any(|set| !set.leftovers(live, all_wanted).is_empty())
+            // Those of a service that no longer runs anywhere serve nobody.
+            self.services().next().is_none() && sets.any(|set| !set.leftovers(live, all_wanted).is_empty())
         };
         let runs_afterwards = |node: &Machine| match is_selected(node) {
             true => self.services().any(|service| (service.on)(view, node)),
@@ -127,9 +129,10 @@ impl Component {
 
     fn ends_with_hosts(&self, view: View, live: &Live) -> Option<Finding> {
         let ending = self.unless_turned_off(view)?;
-        let going = Vec::from_iter(
-            view.site.leaving.iter().filter(|node| self.is_placed_on(node)).map(|node| &node.host.name),
-        );
+        let listed = view.site.leaving.iter().filter(|node| self.is_placed_on(node));
+        let unlisted =
+            self.unseen(view, live).into_iter().filter(|node| live.is_ready(node) && view.site.removes(node));
+        let going = Vec::from_iter(listed.map(|node| node.host.name.as_str()).chain(unlisted));
         let stays = view.nodes().any(|node| self.is_placed_on(node)) || self.is_served_unseen(view, live);
         (!going.is_empty() && !stays).then(|| {
             let message = format!("this would end the {}, which runs on no other host", self.name);

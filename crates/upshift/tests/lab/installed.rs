@@ -24,6 +24,16 @@ pub fn within(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// A directory of programs that no package offers. docs/releases.md says what must be in each.
+pub fn programs(name: &str) -> Option<PathBuf> {
+    let dir = std::env::var_os("UPSHIFT_TEST_PROGRAMS").map(|dir| Path::new(&dir).join(name));
+    let dir = dir.filter(|dir| dir.is_dir());
+    if dir.is_none() {
+        eprintln!("skipped: UPSHIFT_TEST_PROGRAMS names no directory that holds {name}/");
+    }
+    dir
+}
+
 /// A cached bundle in which these programs take the place of the packaged ones.
 pub fn bundle_from(programs: &Path) -> PathBuf {
     let create = ["bundle", "create", "--json", "--source", "packages", "--programs"];
@@ -92,7 +102,7 @@ impl TestLab {
     /// The ids of every process of the cluster's on these hosts. A restart changes them.
     pub fn processes(&self, hosts: &[&str]) -> Vec<String> {
         let script =
-            "pgrep -l '^(containerd$|kube|etcd|coredns|haproxy|upshift-agent)' | while read -r id name; do
+            "pgrep -l '^(containerd$|kube|etcd|coredns|haproxy|upshift-agent|upshift-control|metrics-server)' | while read -r id name; do
             words=$(tr -d '\\0' 2>/dev/null </proc/$id/cmdline) || continue
             case $words in ''|*session*|*proof-*|*agentanswers*|*agentupkeep*) ;; *) echo $id $name ;; esac; done";
         hosts.iter().map(|host| format!("{host}:\n{}", self.exec(host, script).ok())).collect()

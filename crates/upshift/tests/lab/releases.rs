@@ -4,18 +4,9 @@
 //! and `last-release/upshift`. docs/releases.md says what must be in them.
 
 use crate::harness::{Ran, TestLab};
-use crate::installed::bundle_from;
+use crate::installed::{bundle_from, programs};
 use crate::writer::Writer;
-use std::path::{Path, PathBuf};
-
-fn programs(name: &str) -> Option<PathBuf> {
-    let dir = std::env::var_os("UPSHIFT_TEST_PROGRAMS").map(|dir| Path::new(&dir).join(name));
-    let dir = dir.filter(|dir| dir.is_dir());
-    if dir.is_none() {
-        eprintln!("skipped: UPSHIFT_TEST_PROGRAMS names no directory that holds {name}/");
-    }
-    dir
-}
+use std::path::Path;
 
 impl TestLab {
     /// The last release makes the lab and its bundle, and is the `upshift` in it.

@@ -3,6 +3,7 @@
 mod claims;
 mod debian_kernel;
 mod external;
+mod metrics;
 mod selinux;
 mod sizes;
 mod storage;
