@@ -17,12 +17,24 @@ use serde_json::json;
 use std::net::Ipv4Addr;
 use time::OffsetDateTime;
 use upshift_bundle::Manifest;
+use upshift_cloud::provider::Instance;
 use upshift_cluster::{Cluster, Host, Overrides};
 use upshift_findings::Finding;
 use upshift_inventory::{Inventory, Options};
+use upshift_protocol::storage::Device;
 use upshift_protocol::{Disk, Facts, Listener, Questions, UnitState};
 
 pub const GB: u64 = 1_000_000_000;
+
+/// With an infra node, `[nfs]`, `[glusterfs]` and one of the clouds, these turn every component on.
+pub const EVERY_SERVICE: &str = "openshift_metrics_server_install=true\n\
+    openshift_master_identity_providers=[{'kind': 'HTPasswdPasswordIdentityProvider'}]\n\
+    openshift_master_htpasswd_users={'alice': '{SHA}AAAAAAAAAAAAAAAAAAAAAAAAAAA='}\n";
+pub const AWS: &str = "openshift_cloudprovider_kind=aws\nopenshift_clusterid=test\n\
+    openshift_cloudprovider_aws_access_key=a\nopenshift_cloudprovider_aws_secret_key=b\n";
+pub const OPENSTACK: &str = "openshift_cloudprovider_kind=openstack\nopenshift_clusterid=test\n\
+    openshift_cloudprovider_openstack_auth_url=https://keystone.test/v3\nopenshift_cloudprovider_openstack_username=u\n\
+    openshift_cloudprovider_openstack_password=p\nopenshift_cloudprovider_openstack_tenant_name=t\n";
 
 pub struct Fixture {
     pub cluster: Cluster,
@@ -39,7 +51,14 @@ impl Fixture {
     pub fn new(inventory: &str) -> Self {
         let cluster = cluster(inventory);
         let surveyed = |host: &Host| {
-            (host.name.clone(), Surveyed { facts: debian(&cluster, host), ..Surveyed::default() })
+            (
+                host.name.clone(),
+                Surveyed {
+                    facts: debian(&cluster, host),
+                    instance: instance(&cluster, host),
+                    ..Surveyed::default()
+                },
+            )
         };
         let survey = Survey {
             now: OffsetDateTime::now_utc(),
@@ -116,7 +135,7 @@ impl Fixture {
                     facts,
                     record: Some(record),
                     authority: host.master.then(|| authority.clone()),
-                    instance: None,
+                    instance: instance(&self.cluster, host),
                 },
             ));
         }
@@ -160,6 +179,13 @@ pub fn reading(inventory: &str) -> upshift_cluster::Reading {
     std::fs::write(&path, inventory).unwrap();
     let options = Options { sources: vec![path.display().to_string()], ..Options::default() };
     upshift_cluster::read(&Inventory::load(&options).unwrap(), &Overrides::default())
+}
+
+/// What the cloud says of a node, where there is one.
+pub fn instance(cluster: &Cluster, host: &Host) -> Option<Result<Instance, Finding>> {
+    let mut instance = Instance::default();
+    (instance.name, instance.provider_id) = (host.name.clone(), format!("cloud:///{}", host.name));
+    (cluster.provider.is_some() && host.node.is_some()).then_some(Ok(instance))
 }
 
 pub fn running() -> UnitState {
@@ -244,6 +270,8 @@ fn debian(cluster: &Cluster, host: &Host) -> Facts {
         free_bytes: 90 * GB,
         ..Disk::default()
     };
+    let blank = |node: String| (node.clone(), Device { node, bytes: 100 * GB, ..Device::default() });
+    facts.storage.devices = host.bricks.iter().flat_map(|bricks| bricks.devices.clone()).map(blank).collect();
     facts.disks = questions.disks.into_iter().map(|path| (path, root.clone())).collect();
     facts
 }

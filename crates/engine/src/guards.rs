@@ -236,7 +236,7 @@ fn own_ca(site: &Site, intent: &Intent) -> Option<Finding> {
             held.other(Signer::Cluster).is_some_and(|next| next.is_certified_by(&asked.certificate))
         }
         Some(_) => false,
-        None => intent.rotates(crate::Rotated::Cas),
+        None => intent.rotates(crate::intent::Rotated::Cas),
     };
     (!is_next && !held.cluster.is_certified_by(&asked.certificate)).then(|| {
         Finding::error(id::SETTING_FIXED, "the cluster has another CA than the inventory now names")

@@ -1,14 +1,16 @@
 //! Asks the hosts, and the cluster that runs on them, all that the plans and checks need to know.
 
+use crate::checks;
 use crate::components::ALL;
 use crate::driver::View;
 use crate::intent::Intent;
 use crate::kube::{self, listing};
 use crate::link::Fleet;
 use crate::live::Live;
+use crate::part;
+use crate::platform;
 use crate::site::{ETCD_DATA, Machine, Site};
 use crate::survey::Survey;
-use crate::{checks, part, platform};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;

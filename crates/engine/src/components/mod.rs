@@ -9,6 +9,8 @@ pub mod metrics;
 pub mod registry;
 pub mod router;
 pub mod storage;
+#[cfg(test)]
+mod tests;
 
 use crate::driver::Components;
 use upshift_bundle::Addon;

@@ -117,7 +117,9 @@ impl World {
         let version = super::life::VERSIONS
             .into_iter()
             .find(|version| program == Some(crate::sha256(format!("kubelet {version}"))));
-        for (service, program) in [("router", "traefik"), ("registry", "registry")] {
+        for (service, program) in
+            [("router", "traefik"), ("registry", "registry"), ("metrics-server", "metrics-server")]
+        {
             let mirror = format!("/api/v1/namespaces/{}/pods/{service}-{name}", paths::NAMESPACE);
             self.objects.remove(&mirror);
             let pod =

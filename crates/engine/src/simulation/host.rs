@@ -1,5 +1,6 @@
 //! One host: its files, units and static pods, as the agent's changes leave them.
 
+use crate::components::ALL;
 use crate::fixture::{listener, running};
 use crate::sha256;
 use crate::survey::Surveyed;
@@ -8,13 +9,14 @@ use upshift_findings::Secret;
 use upshift_protocol::{Change, Facts, FileState, UnitState, paths};
 
 /// Each static pod, and the port that shows that it runs.
-pub const PODS: [(&str, u16); 6] = [
+pub const PODS: [(&str, u16); 7] = [
     ("etcd", 2380),
     ("kube-apiserver", 8443),
     ("kube-controller-manager", 10257),
     ("kube-scheduler", 10259),
     ("traefik", 1936),
     ("registry", 5001),
+    ("metrics-server", 10264),
 ];
 pub const ETCD_UNIT: &str = "/etc/systemd/system/etcd.service";
 
@@ -106,6 +108,12 @@ impl Host {
             Change::Seed { path, .. } => {
                 let (directory, name) = path.rsplit_once('/').unwrap();
                 self.facts.paths.insert(directory.to_owned(), vec![name.to_owned()]);
+            }
+            Change::Directory { path, .. } => _ = self.facts.paths.entry(path.clone()).or_default(),
+            Change::Install { packages, .. } => {
+                let installed =
+                    ALL.packages().filter(|package| packages.iter().any(|name| name == package.names[0]));
+                self.facts.programs.extend(installed.map(|package| package.program.to_owned()));
             }
             Change::KeepAgent => self.put(paths::AGENT, sha256(b"agent"), 0o755, true),
             Change::Enable { unit } | Change::EnableUnread { unit } => {

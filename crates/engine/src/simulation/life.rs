@@ -35,6 +35,8 @@ pub struct Life {
     world: World,
     roles: BTreeMap<String, Role>,
     log_level: u8,
+    /// The inventory's lines for the components, and for the hosts that only they need.
+    components: String,
     release: Manifest,
     pub story: Vec<String>,
     pub commands: usize,
@@ -56,11 +58,24 @@ impl Life {
             world: World::bare(),
             roles: BTreeMap::new(),
             log_level: 2,
+            components:
+                "[all:vars]\nopenshift_hosted_manage_router=false\nopenshift_hosted_manage_registry=false\n"
+                    .to_owned(),
             release: release(VERSIONS[0], "3.5.30"),
             story: Vec::new(),
             commands: 0,
             interruptions: 0,
         }
+    }
+
+    pub fn with_every_component(mut self) -> Self {
+        let cloud = self.random.choice([fixture::AWS, fixture::OPENSTACK]).unwrap();
+        self.components = format!(
+            "[nodes]\ns[1:3] openshift_node_group_name=node-config-infra\n[nfs]\ns1\n\
+            [glusterfs]\ns[1:3] glusterfs_devices=/dev/sdb\n[all:vars]\n{}{cloud}",
+            fixture::EVERY_SERVICE
+        );
+        self
     }
 
     pub fn live(&mut self) -> Result<(), String> {
@@ -77,11 +92,10 @@ impl Life {
 
     /// Any host may be the newcomer, so it may come first or last by name.
     fn enlist(&mut self, role: Role) {
-        let spare = self
-            .world
-            .hosts
-            .iter()
-            .filter(|(name, host)| *name != "lb" && !host.dead && !self.roles.contains_key(*name));
+        let spare =
+            self.world.hosts.iter().filter(|(name, host)| {
+                name.starts_with('h') && !host.dead && !self.roles.contains_key(*name)
+            });
         let name = self.random.choice(spare.map(|(name, _)| name.clone()).collect::<Vec<_>>());
         self.roles.extend(name.map(|name| (name, role)));
     }
@@ -177,12 +191,12 @@ impl Life {
                 .collect()
         };
         fixture::cluster(&format!(
-            "[lb]\nlb\n[masters]\n{}[etcd]\n{}[nodes]\n{}[all:vars]\ndebug_level={}\n\
-            openshift_hosted_manage_router=false\nopenshift_hosted_manage_registry=false\n",
+            "[lb]\nlb\n[masters]\n{}[etcd]\n{}[nodes]\n{}[all:vars]\ndebug_level={}\n{}",
             group(Role::is_master),
             group(Role::is_etcd),
             group(|role| role != Role::Etcd),
             self.log_level,
+            self.components,
         ))
     }
 
@@ -238,6 +252,9 @@ impl Life {
         if [self.world.voters(), self.world.members.len()] != [wanted; 2] {
             return Err(format!("etcd should have {wanted} voters, and has {:?}", self.world.members));
         }
+        let mut sets = crate::components::ALL.0.iter().flat_map(|component| component.objects());
+        let has_all = sets.all(|objects| (objects.wanted)(&self.cluster()));
+        assert_eq!(has_all, self.components.contains(fixture::EVERY_SERVICE), "a component is not turned on");
         self.world.broken.pop().map_or(Ok(()), Err)
     }
 }

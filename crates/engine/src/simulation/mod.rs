@@ -17,6 +17,7 @@ mod life;
 mod run;
 mod scale;
 mod slips;
+mod storage;
 mod world;
 
 /// A learner held to a voter's guard, and a restart that began at the wrong one of two members.
@@ -29,16 +30,27 @@ fn setting(name: &str, default: u64) -> u64 {
 #[test]
 fn the_planner_converges_from_any_interruption_and_breaks_nothing_on_the_way() {
     let (first, cases) = (setting("UPSHIFT_PLANNER_SEED", 0), setting("UPSHIFT_PLANNER_CASES", 8));
-    let (mut commands, mut interruptions, mut failures) = (0, 0, Vec::new());
-    for seed in (first..first + cases).chain(ONCE_FAILED) {
-        let mut life = life::Life::new(seed);
+    let seeds = (first..first + cases).chain(ONCE_FAILED);
+    live_out(seeds.map(|seed| (seed, life::Life::new(seed))));
+}
+
+#[test]
+fn it_does_so_with_every_component_on() {
+    let (first, cases) = (setting("UPSHIFT_PLANNER_SEED", 0), setting("UPSHIFT_PLANNER_CASES", 6));
+    live_out((first..first + cases).map(|seed| (seed, life::Life::new(seed).with_every_component())));
+}
+
+fn live_out(lives: impl Iterator<Item = (u64, life::Life)>) {
+    let (mut clusters, mut commands, mut interruptions, mut failures) = (0, 0, 0, Vec::new());
+    for (seed, mut life) in lives {
+        clusters += 1;
         if let Err(fault) = life.live() {
             failures.push(format!("seed {seed}: {fault}\n  {}", life.story.join("\n  ")));
         }
         commands += life.commands;
         interruptions += life.interruptions;
     }
-    let clusters = cases + ONCE_FAILED.len() as u64;
+
     eprintln!("{clusters} clusters, {commands} commands, {interruptions} interruptions");
     assert!(
         failures.is_empty(),

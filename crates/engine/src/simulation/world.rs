@@ -5,7 +5,7 @@ use super::host::{Host, PODS};
 use crate::fixture::Fixture;
 use crate::live::Member;
 use crate::observe::Observer;
-use crate::survey::Survey;
+use crate::survey::{Survey, Surveyed};
 use serde_json::Value;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -44,15 +44,20 @@ pub fn reply(status: u16, body: Value) -> HttpReply {
 }
 
 impl World {
-    /// `lb`, and `h0` to `h9`.
+    /// `lb`, `h0` to `h9`, and `s1` to `s3`, which have a spare disk.
     pub fn bare() -> Self {
-        let hosts = Fixture::new("[lb]\nlb\n[masters]\nh0\n[nodes]\nh[0:9]\n").survey.hosts.into_iter();
+        let hosts =
+            "[lb]\nlb\n[masters]\nh0\n[nodes]\nh[0:9]\n[glusterfs]\ns[1:3] glusterfs_devices=/dev/sdb\n";
+        let hosts = Fixture::new(hosts).survey.hosts.into_iter();
         Self { hosts: hosts.map(|(name, host)| (name, Host::new(host.facts))).collect(), ..Self::default() }
     }
 
     pub fn survey(&self, cluster: &Cluster) -> Survey {
         let answering = cluster.hosts.iter().filter(|host| !self.hosts[&host.name].dead);
-        let hosts = answering.map(|host| (host.name.clone(), self.hosts[&host.name].survey(&host.name)));
+        let hosts = answering.map(|host| {
+            let instance = crate::fixture::instance(cluster, host);
+            (host.name.clone(), Surveyed { instance, ..self.hosts[&host.name].survey(&host.name) })
+        });
         Survey { now: OffsetDateTime::now_utc(), hosts: hosts.collect(), backup: None }
     }
 
@@ -99,6 +104,7 @@ impl World {
                 self.broken.push(format!("{name} is given a second {path}"));
             }
         }
+        self.change_storage(name, change);
         let (had_quorum, served) = (self.has_quorum(), self.any_api_serves());
         let promised = self.began_with_quorum && self.voters() >= 3;
         self.hosts.get_mut(name).unwrap().change(change);
@@ -130,7 +136,7 @@ impl World {
             10248 => return host.runs("kubelet").then(|| reply(200, Value::Null)),
             5001 => return self.running("registry").first().map(|_| reply(200, Value::Null)),
             10261 => return host.runs("upshift-login").then(|| reply(200, Value::Null)),
-            1936 | 10257 | 10259 => {
+            1936 | 10257 | 10259 | 10264 => {
                 let program = PODS.iter().find(|pod| pod.1 == port)?.0;
                 return host.processes.contains_key(program).then(|| reply(200, Value::Null));
             }

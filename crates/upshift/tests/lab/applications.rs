@@ -132,6 +132,7 @@ fn a_pushed_image_answers_through_the_routers_and_users_log_in() {
     lab.apply(&elsewhere).exits(3).root_cause("registry-would-move");
 
     logins::try_out(&lab);
+    crate::objects::assert_drift_is_mended_and_leftovers_are_pruned(&lab, &flags);
 
     // One run removes a user and a router, and gives the other router the operator's certificate.
     lab.run("htpasswd -D users alice
