@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-const HOSTS: &str = "[lb]\nlb\n[masters]\nm[1:3]\n[etcd]\nm[1:3]\n[nodes]\nm[1:3]\n\
+const HOSTS: &str = "[lb]\nfront\n[masters]\nm[1:3]\n[etcd]\nm[1:3]\n[nodes]\nm[1:3]\n\
     i1 openshift_node_group_name=node-config-infra\nn[1:2]\n[all:vars]\nopenshift_master_default_subdomain=apps.test\n";
 
 #[track_caller]
@@ -28,7 +28,7 @@ fn help_lists_the_commands() {
 
 #[test]
 fn mistakes_are_shown_with_their_lines_and_fixes() {
-    let mistakes = "openshift_master_api_port=https\nopenshift_metrics_server_instal=true\nopenshift_portal_net=10.128.0.0/16\n";
+    let mistakes = "openshift_master_api_port=https\nopenshift_hosted_router_replica=2\nopenshift_portal_net=10.128.0.0/16\n";
     assert_shows("mistakes", "validate -i hosts", mistakes);
 }
 
