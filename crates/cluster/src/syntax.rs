@@ -120,7 +120,7 @@ pub fn is_quantity(text: &str) -> bool {
 
 /// A path on this machine, with `~/` expanded as Ansible does.
 pub fn local_path(text: &str) -> PathBuf {
-    shellexpand::tilde(text).into_owned().into()
+    shellexpand::tilde_with_context(text, || std::env::var("HOME").ok()).into_owned().into()
 }
 
 /// A file's bytes, unless there are more than `limit`.

@@ -80,5 +80,5 @@ pub fn check_decoded(text: &str) -> Result<(), Finding> {
 
 pub fn expand_home(path: &str) -> PathBuf {
     let path = path.strip_prefix("$HOME/").map_or(path.to_owned(), |rest| format!("~/{rest}"));
-    shellexpand::tilde(&path).into_owned().into()
+    shellexpand::tilde_with_context(&path, || std::env::var("HOME").ok()).into_owned().into()
 }

@@ -138,7 +138,7 @@ fn recipe(reader: &Reader) -> Outcome<Recipe> {
 }
 
 fn expand_home(path: String) -> PathBuf {
-    shellexpand::tilde(&path).into_owned().into()
+    shellexpand::tilde_with_context(&path, || std::env::var("HOME").ok()).into_owned().into()
 }
 
 fn push(bundle: &Bundle, registry: SocketAddr) -> anyhow::Result<()> {
