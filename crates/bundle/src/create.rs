@@ -82,12 +82,13 @@ fn made_from_other_pins(recipe: &Recipe, parent: &Path, name: &str) -> Option<Bu
     let mut others = Vec::from_iter(parent.read_dir().ok()?.flatten());
     others.retain(|entry| entry.file_name().to_string_lossy().starts_with(release));
     others.sort_by_cached_key(|entry| entry.metadata().and_then(|found| found.modified()).ok());
-    let is_offered =
-        |addon: &&&Addon| recipe.origin == Origin::Upstream || addon.packaged_version().is_some();
-    let has_addons = |bundle: &Bundle| {
-        recipe.addons.iter().filter(is_offered).all(|addon| bundle.manifest().image(addon.name).is_some())
+    let lacks = |bundle: &Bundle, optional: bool| {
+        let is_absent =
+            |addon: &&Addon| addon.optional == optional && bundle.manifest().image(addon.name).is_none();
+        recipe.addons.iter().any(is_absent)
     };
-    others.iter().rev().filter_map(|entry| Bundle::open(entry.path()).ok()).find(has_addons)
+    let bundles = others.iter().rev().filter_map(|entry| Bundle::open(entry.path()).ok());
+    bundles.filter(|bundle| !lacks(bundle, false)).min_by_key(|bundle| lacks(bundle, true))
 }
 
 /// `$UPSHIFT_CACHE_DIR`, else `upshift` in `$XDG_CACHE_HOME` or `~/.cache`.

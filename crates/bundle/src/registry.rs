@@ -50,7 +50,7 @@ pub fn successful(mut response: Response<Body>) -> Result<Response<Body>, Fault>
         return Ok(response);
     }
     let retry_after = header(&response, "retry-after").and_then(pause_in);
-    let body = json_of(&mut response);
+    let body = json_of(&mut response).unwrap_or_default();
     let said = body["errors"][0]["message"].as_str().map(|said| format!(": {:.200}", format!("{said:?}")));
     Err(Fault::of_status(status, retry_after, &said.unwrap_or_default()))
 }

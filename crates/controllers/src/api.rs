@@ -1,6 +1,6 @@
 //! The Kubernetes API, for controllers that block.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::runtime::watcher::{self, Event, watcher};
@@ -10,7 +10,8 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::time::Duration;
 use tokio::runtime::Runtime;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use upshift_host::log;
 use upshift_protocol::paths;
 
@@ -18,6 +19,8 @@ use upshift_protocol::paths;
 const RESYNC: Duration = Duration::from_secs(30);
 const CALL_LIMIT: Duration = Duration::from_secs(15);
 pub const PAGE: u32 = 200;
+/// How many changes may wait while a controller acts or pauses.
+const BACKLOG: usize = 1000;
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// Diagnosis knows that a line with these words is no cause.
 const WAITING: &str = "waiting for the API";
@@ -34,6 +37,10 @@ impl Api {
         config.auth_info.client_certificate = Some(crate::credential("certificate")?);
         config.auth_info.client_key = Some(crate::credential("key")?);
         config.connect_timeout = Some(Duration::from_secs(3));
+        // Longer than a watch lasts.
+        config.read_timeout = Some(RESYNC + CALL_LIMIT);
+        // Its retries would be silent, and ever slower.
+        config.default_retry = false;
         let runtime = crate::runtime()?;
         let client = runtime.block_on(async { Client::try_from(config) })?;
         Ok(Self { client, runtime })
@@ -44,7 +51,12 @@ impl Api {
     }
 
     pub fn wait<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<T> {
-        self.runtime.block_on(async { timeout(CALL_LIMIT, call).await }).context(WAITING)?.context(WAITING)
+        match self.runtime.block_on(async { timeout(CALL_LIMIT, call).await }).context(WAITING)? {
+            Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403..=422) => {
+                bail!("{}", refusal.message)
+            }
+            answer => answer.context(WAITING),
+        }
     }
 
     /// As [`Self::wait`], but `None` where the API answers with one of the `harmless` statuses.
@@ -77,29 +89,49 @@ impl Api {
     where
         K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
     {
-        let config = watcher::Config::default().page_size(PAGE).timeout(RESYNC.as_secs() as u32);
-        // When many nodes join at once, acting on each by itself would fall ever further behind.
-        let mut batches = watcher(self.all::<K>(), config).boxed().ready_chunks(PAGE as usize);
+        let (sender, mut events) = mpsc::channel(BACKLOG);
+        self.runtime.spawn(watch(self.all::<K>(), sender));
         let (mut summaries, mut trouble) =
             (Summaries { known: None, listed: BTreeMap::new() }, Trouble::default());
         let mut due = Instant::now() + RESYNC;
         loop {
-            let batch = self.runtime.block_on(async { timeout_at(due, batches.next()).await });
-            let (mut is_due, mut outcome) = (batch.is_err(), Ok(()));
-            for event in batch.into_iter().flatten().flatten() {
-                match event {
-                    Ok(event) => is_due |= summaries.note(event, &summarise),
-                    Err(error) => outcome = Err(error).context(WAITING),
+            // When many nodes join at once, acting on each by itself would fall ever further behind.
+            let mut batch = Vec::new();
+            let heard =
+                self.runtime.block_on(async { timeout_at(due, events.recv_many(&mut batch, BACKLOG)).await });
+            assert!(heard != Ok(0), "the watch has ended");
+            let changes =
+                batch.into_iter().map(|event| summaries.note(event, &summarise)).filter(|changed| *changed);
+            if changes.count() == 0 && Instant::now() < due {
+                continue;
+            }
+            match summaries.known.as_ref().map_or(Ok(()), &mut act) {
+                Ok(()) => (trouble, due) = (Trouble::default(), Instant::now() + RESYNC),
+                Err(error) => {
+                    std::thread::sleep(trouble.pause_after(&error));
+                    due = Instant::now();
                 }
             }
-            if is_due {
-                let acted = summaries.known.as_ref().map_or(Ok(()), &mut act);
-                due = Instant::now() + if acted.is_ok() { RESYNC } else { Duration::ZERO };
-                outcome = outcome.and(acted);
-                trouble.forget_if(outcome.is_ok() && summaries.known.is_some());
-            }
-            if let Err(error) = outcome {
-                std::thread::sleep(trouble.pause_after(&error));
+        }
+    }
+}
+
+/// A task of its own, so that it keeps up while the controller is busy.
+async fn watch<K>(objects: kube::Api<K>, sender: mpsc::Sender<Event<K>>)
+where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let config = watcher::Config::default().page_size(PAGE).timeout(RESYNC.as_secs() as u32);
+    let (mut events, mut trouble) = (watcher(objects, config).boxed(), Trouble::default());
+    while let Some(event) = events.next().await {
+        match event.context(WAITING) {
+            Err(error) => sleep(trouble.pause_after(&error)).await,
+            Ok(event) => {
+                // This one comes before each try, whether or not the API answers.
+                if !matches!(event, Event::Init) {
+                    trouble = Trouble::default();
+                }
+                _ = sender.send(event).await;
             }
         }
     }
@@ -148,12 +180,6 @@ struct Trouble {
 }
 
 impl Trouble {
-    fn forget_if(&mut self, is_over: bool) {
-        if is_over {
-            self.complaint.clear();
-        }
-    }
-
     fn pause_after(&mut self, error: &anyhow::Error) -> Duration {
         let complaint = format!("{error:#}");
         if complaint == self.complaint {

@@ -40,7 +40,7 @@ pub enum Refusal {
 }
 
 pub trait Transport {
-    type Error: From<Refusal>;
+    type Error: From<Refusal> + From<ureq::Error>;
 
     /// Any status is a reply. The body is the file to upload, if there is one.
     fn send(&self, request: Request<Option<&Path>>) -> Result<Response<Body>, Self::Error>;
@@ -113,7 +113,7 @@ impl<T: Transport> Registry<T> {
         let joint = if realm.contains('?') { '&' } else { '?' };
         let mut reply =
             self.send(&Method::GET, &format!("{realm}{joint}{query}"), &[], self.basic.as_ref(), None)?;
-        let grant = if reply.status().is_success() { json_of(&mut reply) } else { Value::Null };
+        let grant = if reply.status().is_success() { json_of(&mut reply)? } else { Value::Null };
         let token = ["token", "access_token"]
             .iter()
             .find_map(|name| grant[name].as_str().filter(|text| !text.is_empty()));
@@ -139,9 +139,9 @@ pub fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
 }
 
 /// Null if the body is anything else.
-pub fn json_of(response: &mut Response<Body>) -> Value {
-    let bytes = response.body_mut().with_config().limit(LARGEST_DOCUMENT).read_to_vec();
-    serde_json::from_slice(&bytes.unwrap_or_default()).unwrap_or_default()
+pub fn json_of(response: &mut Response<Body>) -> Result<Value, ureq::Error> {
+    let bytes = response.body_mut().with_config().limit(LARGEST_DOCUMENT).read_to_vec()?;
+    Ok(serde_json::from_slice(&bytes).unwrap_or_default())
 }
 
 /// `Bearer realm="…",scope="a:b:pull,push"` as a lower-case scheme and its parameters.

@@ -71,7 +71,7 @@ fn look_up(
     let accept = format!("{MANIFESTS}, */*");
     let mut reply =
         registry.call(method, &format!("/v2/{repository}/{path}"), &[("accept", &accept)], None)?;
-    let (status, body, proxy) = (reply.status().as_u16(), json_of(&mut reply), reply.extensions().get());
+    let (status, body, proxy) = (reply.status().as_u16(), json_of(&mut reply)?, reply.extensions().get());
     let kind = match status {
         200..=299 => return Ok(Some(body)),
         300..=399 => return Ok(None),

@@ -46,6 +46,8 @@ fn a_running_cluster_keeps_an_earlier_patch_and_any_cached_bundle_of_it() {
     let found =
         |recipe: &Recipe| cached_by(recipe, cache.path(), &quiet, |dir| mirror.create(recipe, dir)).unwrap();
     assert_eq!(found(&recipe).dir(), old.dir());
+    const OPTIONAL: crate::Addon = crate::Addon { optional: true, ..super::mirror::ADDON };
+    assert_eq!(found(&Recipe { addons: vec![&OPTIONAL], ..recipe.clone() }).dir(), old.dir());
     assert_ne!(found(&Recipe { addons: vec![&super::mirror::ADDON], ..recipe.clone() }).dir(), old.dir());
     assert_ne!(found(&Recipe { is_running: false, ..recipe }).dir(), old.dir());
 }

@@ -191,9 +191,10 @@ impl Gatherer<'_> {
             images::Source::new(&self.network, site, &url, self.logins.of(&url)?, &self.downloads);
         match (source.pull(repository, tag, pinned.as_deref(), self.recipe.arch, staging), pinned) {
             (Ok(digest), _) => _ = self.inputs.insert(name, digest),
-            (Err(Fault::Absent(_)), _) if addon.is_some_and(|addon| addon.optional) => {
+            // Where rights are by repository, one that is not there is refused.
+            (Err(Fault::Absent(_) | Fault::Denied(_)), _) if addon.is_some_and(|addon| addon.optional) => {
                 (self.downloads.progress)(&format!(
-                    "Going on without {name}, which the registry does not have"
+                    "Going on without {name}, which the registry does not offer"
                 ));
             }
             (Err(fault @ Fault::Absent(_)), Some(pinned)) => {

@@ -27,6 +27,7 @@ pub fn read(provider: &Value) -> Result<Directory, &'static str> {
     if !filter.starts_with('(') {
         filter = format!("({filter})");
     }
+    let filter = strict(&filter);
     let listed = |name: &str| syntax::list(&provider["attributes"][name]).unwrap_or_default();
     let mut name_attributes = [listed("preferredUsername"), listed("id")].concat();
     name_attributes.extend(name_attributes.is_empty().then(|| attribute.clone()));
@@ -63,4 +64,31 @@ pub fn read(provider: &Value) -> Result<Directory, &'static str> {
         attribute,
         name_attributes,
     })
+}
+
+/// A filter as RFC 4515 has it. People also put spaces between its parts, and escape as its predecessor did.
+fn strict(filter: &str) -> String {
+    let (mut strict, mut in_item, mut rest) = (String::new(), false, filter.chars().peekable());
+    while let Some(character) = rest.next() {
+        match character {
+            '\\' if let Some(meant) = rest.next_if(|next| "()*\\".contains(*next)) => {
+                strict += &format!("\\{:x}", meant as u8);
+            }
+            ' ' if !in_item => {}
+            _ => {
+                in_item = !"()".contains(character) && (in_item || !"&|!".contains(character));
+                strict.push(character);
+            }
+        }
+    }
+    strict
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_filter_as_people_write_it_becomes_a_strict_one() {
+        assert_eq!(super::strict("( & (a=b c) (! ( d=R& D )) )"), "(&(a=b c)(!(d=R& D )))");
+        assert_eq!(super::strict(r"(cn=a \(b\) \2a*\\)"), r"(cn=a \28b\29 \2a*\5c)");
+    }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use upshift_findings::Secret;
 use upshift_protocol::login::Directory;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+/// Long enough for a name lookup whose first server is down.
+const PATIENCE: Duration = Duration::from_secs(10);
 /// LDAP's result codes.
 const SUCCESS: u32 = 0;
 const SIZE_LIMIT_EXCEEDED: u32 = 4;

@@ -12,7 +12,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use std::sync::Arc;
 use upshift_host::{TRUST_STORES, files};
-use x509_parser::prelude::{FromDer, X509Certificate};
+use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
 /// Without `ca`, the host's own CAs are trusted.
 pub fn config(ca: Option<&str>) -> Result<ClientConfig> {
@@ -46,7 +46,9 @@ fn is_named_in_subject(certificate: &X509Certificate, name: &str) -> bool {
         Some(domain) => name.split_once('.').is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(domain)),
         None => pattern.eq_ignore_ascii_case(name),
     };
-    matches!(certificate.subject_alternative_name(), Ok(None))
+    let is_dns = |own: &GeneralName| matches!(own, GeneralName::DNSName(_));
+    let others = certificate.subject_alternative_name();
+    others.is_ok_and(|others| others.is_none_or(|others| !others.value.general_names.iter().any(is_dns)))
         && certificate.subject().iter_common_name().filter_map(|own| own.as_str().ok()).any(covers)
 }
 
@@ -125,6 +127,7 @@ mod tests {
             ("x", &["ldap.test"][..], &ca, true),
             ("LDAP.test", &[], &ca, true),
             ("*.test", &[], &ca, true),
+            ("ldap.test", &["192.0.2.1"], &ca, true),
             ("other.test", &[], &ca, false),
             ("ldap.test", &["other.test"], &ca, false),
             ("ldap.test", &["ldap.test"], &stranger, false),

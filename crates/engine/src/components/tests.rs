@@ -6,6 +6,7 @@ use crate::fixture::{AWS, EVERY_SERVICE, Fixture, OPENSTACK};
 use crate::host::static_pod::manifest_path;
 use crate::pki::Authority;
 use crate::plan::Task;
+use crate::{Intent, Job};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 use upshift_protocol::{Change, contains};
@@ -108,17 +109,37 @@ fn an_optional_component_is_left_out_of_a_run_whose_bundle_lacks_it() {
     assert_eq!((findings, has_metrics(&fixture)), (vec![("bundle-lacks-image".to_owned(), false)], false));
 }
 
+const WITH_METRICS: &str =
+    "[masters]\nm1\n[nodes]\nm1\nn1\n[all:vars]\nopenshift_metrics_install_metrics=true\n";
+
+fn touches_metrics(plan: &crate::Plan) -> bool {
+    plan.steps.iter().any(|step| ["metrics-server", "metrics api"].contains(&step.part.name()))
+}
+
 #[test]
-fn the_operators_own_metrics_api_is_not_taken_over() {
-    let refusals = |variables: &str| {
-        let mut fixture = Fixture::new(&format!("[masters]\nm1\n[nodes]\nm1\n[all:vars]\n{variables}\n"));
-        let path = "/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.metrics.k8s.io";
-        fixture.live.objects.insert(path.to_owned(), json!({"metadata": {}}));
-        Vec::from_iter(fixture.refusals().into_iter().map(|finding| finding.id))
+fn metrics_are_left_out_where_the_operator_has_their_own_or_may_have() {
+    let left_out = |fixture: &Fixture| {
+        let is_told =
+            fixture.refusals().iter().any(|finding| finding.id == "metrics-left-out" && !finding.is_error());
+        assert_ne!(is_told, touches_metrics(&fixture.plan()));
+        is_told
     };
-    assert_eq!(refusals("openshift_metrics_install_metrics=true"), ["metrics-foreign"]);
-    assert_eq!(
-        refusals("openshift_metrics_install_metrics=true\nopenshift_metrics_server_install=false"),
-        [""; 0]
-    );
+    let mut fixture = Fixture::new(WITH_METRICS).installed(&["m1", "n1"]);
+    fixture.facts("m1").installed.stamps.insert(crate::part::PROOF.to_string(), "done".to_owned());
+    assert!(left_out(&fixture), "the API is down");
+    fixture.live.api_answers = true;
+    assert!(!left_out(&fixture));
+    let path = "/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.metrics.k8s.io";
+    fixture.live.objects.insert(path.to_owned(), json!({"metadata": {}}));
+    assert!(left_out(&fixture));
+}
+
+#[test]
+fn a_run_that_leaves_the_masters_out_lists_no_api_that_nothing_serves() {
+    let fixture = Fixture::new(WITH_METRICS).installed(&["m1"]);
+    let (site, limit) = (fixture.site(), ["n1".to_owned()].into());
+    let job = Job { site: &site, live: &fixture.live, intent: &Intent::Converge, limit: Some(&limit) };
+    assert!(!touches_metrics(&crate::plan(job, &crate::fixture::programs()).unwrap()));
+    let health = ALL.health(View::of(&site), &site.machines[0]);
+    assert!(health.iter().all(|(part, _)| part.name() != "metrics-server"), "an upgrade would be refused");
 }

@@ -36,6 +36,8 @@ pub struct Component {
     pub health: fn(View, &Machine) -> Vec<(Part, Condition)>,
     /// What stands in the way of any run that would plan it.
     pub guards: fn(View, &Live, Selection) -> Vec<Finding>,
+    /// Why a run leaves it as it is and goes on, as a warning.
+    pub obstacle: fn(View, &Live) -> Option<Finding>,
     /// What stands in the way of `apply` and `upgrade`, and not of a renewal or a restore.
     pub checks: fn(View) -> Vec<Finding>,
     /// What stands in the way of removing this host.
@@ -61,6 +63,7 @@ impl Component {
             questions: |_, _, _| (),
             health: |_, _| Vec::new(),
             guards: |_, _, _| Vec::new(),
+            obstacle: |_, _| None,
             checks: |_| Vec::new(),
             removal_guard: |_, _| None,
             warnings: |_| Vec::new(),

@@ -53,13 +53,17 @@ impl Component {
         self.images.iter().filter(move |image| view.bundle_has(image.name) == Some(false) && is_needed(image))
     }
 
+    fn is_optional(&self) -> bool {
+        self.images.iter().any(|image| image.addon.is_some_and(|addon| addon.optional))
+    }
+
     /// With no bundle to judge by, an optional one counts once it has been placed.
     fn is_available(&self, view: View) -> bool {
-        let optional = self.images.iter().filter(|image| image.addon.is_some_and(|addon| addon.optional));
-        optional.into_iter().all(|image| match view.bundle_has(image.name) {
-            Some(has_it) => has_it || self.missing_images(view).next().is_none(),
-            None => view.nodes().any(|node| self.is_placed_on(node)),
-        })
+        match view.site.has_release() {
+            _ if !self.is_optional() => true,
+            true => self.missing_images(view).next().is_none(),
+            false => view.nodes().any(|node| self.is_placed_on(node)),
+        }
     }
 }
 

@@ -32,6 +32,7 @@ impl Components {
             .extend(self.iter().filter_map(|component| component.ends(view, live, is_selected, &all_wanted)));
         findings
             .extend(self.available(view).flat_map(|component| (component.guards)(view, live, is_selected)));
+        findings.extend(self.available(view).filter_map(|component| (component.obstacle)(view, live)));
         findings
     }
 

@@ -28,28 +28,28 @@ impl Service {
 }
 
 impl Components {
-    fn services_on(&self, view: View, machine: &Machine) -> Vec<&'static Service> {
-        let own = |component: &'static Component| {
-            let services = component.services().filter(|service| (service.on)(view, machine));
-            services.filter(move |_| component.is_available(view))
-        };
-        self.iter().flat_map(own).collect()
+    fn services_on(&self, view: View, machine: &Machine) -> Vec<(&'static Component, &'static Service)> {
+        let all =
+            self.available(view).flat_map(|component| component.services().map(move |own| (component, own)));
+        all.filter(|(_, service)| (service.on)(view, machine)).collect()
     }
 
-    /// How to tell that each part of a host works. A unit counts only once it has been set up.
+    /// How to tell that each part of a host works. A unit or an optional pod counts only once it has been set up.
     pub fn health(&self, view: View, machine: &Machine) -> Vec<(Part, Condition)> {
-        let is_set_up = |service: &&Service| {
-            matches!(service.form, Form::Pod { .. }) || machine.stamp(service.part).is_some()
+        let is_set_up = |(component, service): &(&Component, &Service)| match service.form {
+            Form::Pod { .. } => !component.is_optional() || service.is_placed_on(machine),
+            Form::Controller { .. } => machine.stamp(service.part).is_some(),
         };
         let services = self.services_on(view, machine).into_iter().filter(is_set_up);
         let own = self.iter().flat_map(|component| (component.health)(view, machine));
-        own.chain(services.filter_map(|service| service.health(view))).collect()
+        own.chain(services.filter_map(|(_, service)| service.health(view))).collect()
     }
 
     /// What must hold again once a host has restarted its services for new certificates.
-    pub fn service_health(&self, view: View, machine: &Machine) -> Vec<Condition> {
+    pub fn service_health(&self, view: View, live: &Live, machine: &Machine) -> Vec<Condition> {
         let services = self.services_on(view, machine).into_iter();
-        services.filter_map(|service| Some(service.health(view)?.1)).collect()
+        let planned = services.filter(|(component, _)| (component.obstacle)(view, live).is_none());
+        planned.filter_map(|(_, service)| Some(service.health(view)?.1)).collect()
     }
 
     /// Ends the host's static pods, once its kubelet has stopped.

@@ -75,8 +75,10 @@ impl Components {
     }
 
     pub fn plan(&self, planner: &mut Planner, stage: Stage) -> Result<(), Finding> {
-        let mut components =
-            self.available(View::of(planner.site)).filter(|component| component.stage == stage);
+        let (view, live) = (View::of(planner.site), planner.live);
+        let is_due =
+            |component: &&Component| component.stage == stage && (component.obstacle)(view, live).is_none();
+        let mut components = self.available(view).filter(is_due);
         components.try_for_each(|component| self.plan_one(planner, component))
     }
 
@@ -87,6 +89,8 @@ impl Components {
         let last = component.pieces.iter().rposition(|piece| !matches!(piece, Piece::Steps(_)));
         for (position, piece) in component.pieces.iter().enumerate() {
             match piece {
+                Piece::Objects(objects)
+                    if objects.awaited.is_some() && is_left_unserved(planner, component) => {}
                 Piece::Objects(objects) => keep(planner, objects, &all_wanted),
                 Piece::Service(service) => run(planner, service)?,
                 Piece::Steps(plan) => plan(&mut Steps { view, live, authority, planner })?,
@@ -120,6 +124,16 @@ impl Components {
         }
         planner.add(step);
     }
+}
+
+/// Whether a service of it is to run somewhere, but only on hosts that this run leaves without it.
+fn is_left_unserved(planner: &Planner, component: &Component) -> bool {
+    let view = View::of(planner.site);
+    component.services().any(|service| {
+        let mut hosts = view.machines().filter(|machine| (service.on)(view, machine)).peekable();
+        hosts.peek().is_some()
+            && !hosts.any(|machine| planner.is_selected(machine) || machine.stamp(service.part).is_some())
+    })
 }
 
 fn keep(planner: &mut Planner, objects: &Objects, all_wanted: &Paths) {

@@ -7,6 +7,7 @@ use crate::driver::View;
 use crate::host::systemd::WRITTEN_BY;
 use crate::kube;
 use crate::kube::build::config_map;
+use crate::live::Live;
 use crate::part;
 use crate::plan::{Desired, Need, Phase, Planner, Wait};
 use crate::site::{Machine, Site};
@@ -73,7 +74,7 @@ fn desire<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
         turn: turn.map(str::to_owned),
         grants,
         readers,
-        healthy: healthy(site, machine),
+        healthy: healthy(site, planner.live, machine),
     };
     step.file(UPKEEP_SETTINGS, 0o644, format!("{}\n", json!(settings)));
     step.file(&format!("{UNITS}.service"), 0o644, service());
@@ -85,9 +86,9 @@ fn desire<'a>(planner: &Planner<'a>, machine: &'a Machine<'a>) -> Desired<'a> {
     step
 }
 
-fn healthy(site: &Site, machine: &Machine) -> Vec<Condition> {
+fn healthy(site: &Site, live: &Live, machine: &Machine) -> Vec<Condition> {
     let own = super::health::of_control_plane(site, machine).into_iter().map(|(_, healthy)| healthy);
-    own.chain(ALL.service_health(View::of(site), machine)).collect()
+    own.chain(ALL.service_health(View::of(site), live, machine)).collect()
 }
 
 fn service() -> String {

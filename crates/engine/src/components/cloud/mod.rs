@@ -36,7 +36,7 @@ pub const CONTROLLER: Component = Component {
         Piece::Steps(await_nodes),
     ],
     ending: Some(Ending {
-        id: id::COMPONENT_ENDED,
+        id: id::CLOUD_PROVIDER_ENDED,
         wanted: is_wanted,
         turned_off: |_| false,
         why: "the inventory names none",

@@ -93,9 +93,9 @@ pub const COMPONENT: Component = Component {
             awaited: Some(Awaited { part: Part::new("metrics ready"), title: "See that metrics are served" }),
         }),
     ],
-    guards: |view, live, _| Vec::from_iter(rival(view, live)),
+    obstacle,
     ending: Some(Ending {
-        id: id::COMPONENT_ENDED,
+        id: id::METRICS_ENDED,
         wanted: is_wanted,
         turned_off: |cluster| cluster.switch(SWITCH) == Some(false),
         why: "the inventory no longer asks for them",
@@ -118,16 +118,28 @@ fn runs_on(view: View, machine: &Machine) -> bool {
 
 fn health(_: View) -> Condition {
     let servers = vec![format!("https://127.0.0.1:{PORT}")];
-    upshift_protocol::Service { identity: Identity::Anonymous, servers }.get("/livez").succeeds()
+    upshift_protocol::Service { identity: Identity::Anonymous, servers }.get("/readyz").succeeds()
 }
 
-/// A cluster has one metrics API, and the operator may have installed their own.
-fn rival(view: View, live: &Live) -> Option<Finding> {
+fn obstacle(view: View, live: &Live) -> Option<Finding> {
     let [_, listed] = api("");
-    live.objects.get(&listed.path).filter(|held| is_wanted(view.cluster) && !is_managed(held))?;
-    let finding =
-        Finding::error(id::METRICS_FOREIGN, "the cluster has a metrics API that upshift did not install");
-    let fix = format!("set {SWITCH}=false to keep it, or uninstall it, along with its {}", listed.title());
+    let is_new = !view.masters().any(|master| SERVICE.is_placed_on(master));
+    let (why, fix) = if !is_wanted(view.cluster) {
+        return None;
+    } else if live.objects.get(&listed.path).is_some_and(|held| !is_managed(held)) {
+        let fix = format!("set {SWITCH}=false to keep that, or uninstall it with its {}", listed.title());
+        ("the cluster has a metrics API that upshift did not install", fix)
+    } else if is_new && !live.api_answers && view.has_been_proved() {
+        (
+            "the API is down, and the cluster may have one of your own",
+            "run `upshift apply` once the API is back".to_owned(),
+        )
+    } else if view.cluster.nodes().all(|node| node.light) {
+        ("light hosts have no metrics", "give `lab up` the flag --vm for a node".to_owned())
+    } else {
+        return None;
+    };
+    let finding = Finding::warning(id::METRICS_LEFT_OUT, format!("metrics-server is left out, since {why}"));
     Some(finding.at(view.cluster.source_of(SWITCH)).fix(fix))
 }
 

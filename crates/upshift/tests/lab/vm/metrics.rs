@@ -20,6 +20,8 @@ fn top_answers_and_an_autoscaler_adds_a_pod() {
     eprintln!("{}", lab.kubectl(&["top", "node", "n1"]).ok());
     let status = lab.on_cluster("status", &on).exits(0).json;
     assert_eq!(status["status"]["services"]["metrics"], "metrics-server; healthy on m1");
+    lab.change("certs renew", &on).exits(0);
+    lab.kubectl(&["top", "node", "n1"]).ok();
     lab.assert_second_apply_is_idle(&["m1"], &on);
 
     lab.run(&format!(
@@ -33,7 +35,7 @@ fn top_answers_and_an_autoscaler_adds_a_pod() {
     eventually("a second pod runs", || lab.get("deployment busy")["status"]["readyReplicas"] == 2);
     assert!(lab.kubectl(&["top", "pods"]).ok().contains("busy-"));
 
-    lab.apply(&[]).exits(3).root_cause("component-ended");
+    lab.apply(&[]).exits(3).root_cause("metrics-ended");
     lab.apply(&["-e", "openshift_metrics_server_install=false"]).exits(0);
     assert!(!lab.kubectl(&["get", "apiservices,clusterroles", "-oname"]).ok().contains("metrics"));
     assert_eq!(lab.exec("m1", "find /etc/kubernetes /etc/upshift -type f -path '*metrics*'").ok(), "");
