@@ -44,7 +44,11 @@ impl<'a> Downloads<'a> {
             if held.hex == sha256 {
                 break;
             }
-            self.complete(&file, &mut get)?;
+            self.complete(&file, &mut get).inspect_err(|_| {
+                if file.metadata().is_ok_and(|held| held.len() == 0) {
+                    drop(fs::remove_file(&path));
+                }
+            })?;
             let found = sum_of(&file)?.hex;
             if found == sha256 {
                 break;

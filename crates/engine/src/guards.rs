@@ -16,9 +16,10 @@ use std::time::{Duration, Instant};
 use upshift_findings::{Finding, has_errors, id};
 
 const ELECTION_LIMIT: Duration = Duration::from_secs(30);
+const START_LIMIT: Duration = Duration::from_secs(15);
 
 /// Members that have just found each other again need a moment to elect a leader, so a change that would be
-/// refused for want of one looks again until then.
+/// refused for want of one looks again until then. So does one that meets a member between two crashes.
 pub fn observe_before_change(site: &Site, intent: &Intent, fleet: &Fleet) -> Result<Live, Finding> {
     let running = site.etcd_hosts().filter(|machine| machine.listens_on(ETCD_PEER_PORT)).count();
     let wants_quorum = |live: &Live| {
@@ -28,7 +29,9 @@ pub fn observe_before_change(site: &Site, intent: &Intent, fleet: &Fleet) -> Res
     let began = Instant::now();
     loop {
         let live = crate::observe::observe(site, intent, fleet)?;
-        if running < 2 || !wants_quorum(&live) || began.elapsed() > ELECTION_LIMIT {
+        let awaits_leader = running >= 2 && wants_quorum(&live) && began.elapsed() < ELECTION_LIMIT;
+        let awaits_member = live.member_may_be_starting && began.elapsed() < START_LIMIT;
+        if !awaits_leader && !awaits_member {
             return Ok(live);
         }
         std::thread::sleep(Duration::from_secs(1));

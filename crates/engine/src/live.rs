@@ -20,6 +20,8 @@ pub struct Live {
     pub(crate) databases: BTreeMap<String, Status>,
     /// The hosts whose member cannot use its data, while the others hold a quorum.
     pub(crate) unfit_data: BTreeSet<String>,
+    /// A sick member is running, so it may have yet to show whether its data will do.
+    pub(crate) member_may_be_starting: bool,
     /// Whether an API server answered all that follows.
     pub(crate) api_answers: bool,
     /// Those of upshift's own objects that exist, by path.

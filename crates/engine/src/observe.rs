@@ -126,6 +126,11 @@ impl Live {
             let causes = upshift_diagnosis::diagnose(&[(host, &logs)]);
             if causes.iter().any(|cause| cause.is_any_of(&UNFIT_DATA)) {
                 self.unfit_data.insert(host.clone());
+            } else {
+                let is_up =
+                    |state: &upshift_protocol::UnitState| state.is_active() || state.active == "activating";
+                self.member_may_be_starting |= logs.units.iter().any(|unit| is_up(&unit.state))
+                    || logs.containers.iter().any(|log| log.running);
             }
         }
         Ok(())

@@ -73,7 +73,7 @@ impl From<Finding> for Stop {
 
 /// Where a task is in the run.
 #[derive(Clone, Copy)]
-struct Place {
+struct Progress {
     position: usize,
     /// When its step last changed something. What was logged before then may have been put right.
     since: Instant,
@@ -162,18 +162,18 @@ impl Runner<'_> {
     fn step(&self, position: usize) -> (StepResult, Vec<Finding>) {
         (self.report)(Event::Started(position));
         let (step, from) = (&self.plan.steps[position], self.began.elapsed());
-        let mut place = Place { position, since: Instant::now() };
+        let mut progress = Progress { position, since: Instant::now() };
         let numbered = Vec::from_iter(step.tasks.iter().enumerate());
         let mut groups =
             numbered.chunk_by(|a, b| matches!((a.1, b.1), (Task::Program { .. }, Task::Program { .. })));
         let stop = groups.find_map(|group| {
             if matches!(group, [(_, Task::Change(_))]) {
-                place.since = Instant::now();
+                progress.since = Instant::now();
             }
             // The first to stop is the cause, and no other starts after it.
             let stop = OnceLock::new();
             in_parallel(group, PROGRAMS_AT_ONCE, |&(number, task)| {
-                if let Some(Err(why)) = stop.get().is_none().then(|| self.task(place, task)) {
+                if let Some(Err(why)) = stop.get().is_none().then(|| self.task(progress, task)) {
                     stop.get_or_init(|| (number, why));
                 }
             });

@@ -1,7 +1,7 @@
 //! Carries out one task.
 
 use super::delivery::Parcel;
-use super::{Place, Runner, Stop};
+use super::{Progress, Runner, Stop};
 use crate::link::Link;
 use crate::plan::{Goal, Next, Task};
 use std::thread;
@@ -12,12 +12,12 @@ use upshift_protocol::{HttpCall, HttpReply, Method, Request};
 
 /// How long the agent watches a condition before the logs get their turn.
 pub(super) const WATCH_MILLIS: u64 = 1500;
-const PRESS_PAUSE: Duration = Duration::from_millis(500);
+const RESEND_PAUSE: Duration = Duration::from_millis(500);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 impl Runner<'_> {
-    pub(super) fn task(&self, place: Place, task: &Task) -> Result<(), Stop> {
-        let link = self.fleet.link(&self.plan.steps[place.position].host);
+    pub(super) fn task(&self, progress: Progress, task: &Task) -> Result<(), Stop> {
+        let link = self.fleet.link(&self.plan.steps[progress.position].host);
         match task {
             Task::Change(changes) => {
                 let failure = self.in_turn(|| {
@@ -36,17 +36,17 @@ impl Runner<'_> {
             Task::Program { path, binary } => self.deliver(link, Parcel::Program(path, binary)),
             Task::Image(image) => self.deliver(link, Parcel::Image(image)),
             Task::Restore(backup, seed) => self.in_turn(|| backup.send_snapshot(link, seed)),
-            Task::Until(conditions, wait) => self.persist(place, wait, |link| {
+            Task::Until(conditions, wait) => self.persist(progress, wait, |link| {
                 let rest = self.crowd.pause();
                 let millis = if rest.is_zero() { WATCH_MILLIS } else { 0 };
                 link.call(Request::Await { conditions: conditions.clone(), millis }).map(pause(rest))
             }),
-            Task::Reboot => self.reboot(place.position),
+            Task::Reboot => self.reboot(progress.position),
             Task::Call(calls, wait) => {
-                self.persist(place, wait, |link| call_all(link, calls).map(pause(self.retry_pause())))
+                self.persist(progress, wait, |link| call_all(link, calls).map(pause(self.retry_pause())))
             }
             Task::Reach(goal, wait) => {
-                self.persist(place, wait, |link| pursue(link, &**goal).map(pause(self.retry_pause())))
+                self.persist(progress, wait, |link| pursue(link, &**goal).map(pause(self.retry_pause())))
             }
         }
     }
@@ -81,7 +81,7 @@ fn pursue(link: &Link, goal: &dyn Goal) -> Result<Option<String>, Finding> {
         Next::SendAndRecheck(calls, reason) => {
             let replies: Vec<HttpReply> = link.call(Request::Http(calls))?;
             let refusal = replies.iter().find(|reply| !reply.is_success() && reply.status != 404);
-            thread::sleep(PRESS_PAUSE);
+            thread::sleep(RESEND_PAUSE);
             Ok(Some(refusal.map_or(reason.clone(), |refusal| format!("{reason}: {}", refusal.complaint()))))
         }
         Next::Send(call) => match link.http(call.clone())? {

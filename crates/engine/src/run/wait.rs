@@ -1,6 +1,6 @@
 //! A wait watches for success and for the ways it can never come, and ends at whichever is first.
 
-use super::{Event, Place, Runner, Stop};
+use super::{Event, Progress, Runner, Stop};
 use crate::link::Link;
 use crate::plan::Wait;
 use std::collections::HashSet;
@@ -27,20 +27,20 @@ impl Runner<'_> {
     /// Repeats `attempt`, which says why it must be repeated, for as long as that may help.
     pub(super) fn persist(
         &self,
-        place: Place,
+        progress: Progress,
         wait: &Wait,
         attempt: impl Fn(&Link) -> Result<Option<String>, Finding>,
     ) -> Result<(), Stop> {
-        self.crowd.counting(|| self.repeat(place, wait, attempt))
+        self.crowd.counting(|| self.repeat(progress, wait, attempt))
     }
 
     fn repeat(
         &self,
-        place: Place,
+        progress: Progress,
         wait: &Wait,
         attempt: impl Fn(&Link) -> Result<Option<String>, Finding>,
     ) -> Result<(), Stop> {
-        let host = self.plan.steps[place.position].host.as_str();
+        let host = self.plan.steps[progress.position].host.as_str();
         let link = self.fleet.link(wait.via.as_deref().unwrap_or(host));
         let watched: Vec<_> = [host].into_iter().chain(wait.watch.iter().map(String::as_str)).collect();
         let began = Instant::now();
@@ -52,7 +52,7 @@ impl Runner<'_> {
             };
             // Another host may be the one that asks, and would go on asking.
             self.fleet.loss(host).map_or(Ok(()), Err)?;
-            (self.report)(Event::Waiting(place.position, &wait.what, &reason));
+            (self.report)(Event::Waiting(progress.position, &wait.what, &reason));
             let known = signs.len();
             signs.insert(reason.replace(|c: char| c.is_ascii_digit(), ""));
             let (now, stalled) = (Instant::now(), progressed.elapsed() > wait.patience);
@@ -65,7 +65,7 @@ impl Runner<'_> {
                         None => unread.push(other),
                     }
                 }
-                signs.extend(self.look(place, &unread, &watched)?);
+                signs.extend(self.look(progress, &unread, &watched)?);
                 next_look = Instant::now() + (now.elapsed() * REST_PER_LOOK).clamp(LOOK_EVERY, LONGEST_REST);
             }
             if signs.len() > known {
@@ -79,7 +79,7 @@ impl Runner<'_> {
     /// The signs of progress in these hosts' logs, unless they show that the wait can never end.
     fn look(
         &self,
-        Place { position, since }: Place,
+        Progress { position, since }: Progress,
         hosts: &[&str],
         watched: &[&str],
     ) -> Result<Vec<String>, Stop> {

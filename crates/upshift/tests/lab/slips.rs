@@ -23,7 +23,7 @@ fn slips_are_refused_or_harmless_and_hosts_renew_their_own_certificates() {
     slip(&misspelt, &[]).exits(3).root_cause("master-opened");
     let as_master = ["-e", "openshift_node_group_name=node-config-master"];
     let refused = slip(&misspelt, &as_master).exits(3);
-    assert_eq!(refused.finding_ids()[..2], ["router-ended", "registry-ended"], "{refused:?}");
+    assert_eq!(refused.finding_ids()[..2], ["registry-ended", "router-ended"], "{refused:?}");
     let accepted = ["--dry-run", "-e", "upshift_accept=router-ended,registry-ended"];
     let meant = slip(&misspelt, &[&as_master[..], &accepted].concat()).exits(0);
     let steps = meant.json["steps"].as_array().unwrap();

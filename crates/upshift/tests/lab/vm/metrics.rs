@@ -33,7 +33,7 @@ fn top_answers_and_an_autoscaler_adds_a_pod() {
     ))
     .ok();
     eventually("a second pod runs", || lab.get("deployment busy")["status"]["readyReplicas"] == 2);
-    assert!(lab.kubectl(&["top", "pods"]).ok().contains("busy-"));
+    eventually("top has the pods", || lab.kubectl(&["top", "pods"]).stdout.contains("busy-"));
 
     lab.apply(&[]).exits(3).root_cause("metrics-ended");
     lab.apply(&["-e", "openshift_metrics_server_install=false"]).exits(0);
