@@ -50,7 +50,8 @@ const SERVICE: Service = Service {
     part: PART,
     phase: Phase::Applications,
     title: "Run metrics-server",
-    needs: &[Need::Here(part::JOIN), Need::Everywhere(ROLES)],
+    // It is not ready until some node reports, and a light lab host never does.
+    needs: &[Need::Everywhere(part::JOIN), Need::Everywhere(ROLES)],
     on: runs_on,
     held_back: |_, _, _| false,
     form: Form::Pod { image: NAME, configure, health },
