@@ -91,7 +91,7 @@ impl Components {
             match piece {
                 Piece::Objects(objects)
                     if objects.awaited.is_some() && is_left_unserved(planner, component) => {}
-                Piece::Objects(objects) => keep(planner, objects, &all_wanted),
+                Piece::Objects(objects) => keep(planner, component, objects, &all_wanted),
                 Piece::Service(service) => run(planner, service)?,
                 Piece::Steps(plan) => plan(&mut Steps { view, live, authority, planner })?,
             }
@@ -136,7 +136,7 @@ fn is_left_unserved(planner: &Planner, component: &Component) -> bool {
     })
 }
 
-fn keep(planner: &mut Planner, objects: &Objects, all_wanted: &Paths) {
+fn keep(planner: &mut Planner, component: &Component, objects: &Objects, all_wanted: &Paths) {
     let (set, live) = (objects.set(View::of(planner.site), planner.authority), planner.live);
     let watched = Vec::from_iter(set.wanted.iter().filter(|object| object.has_health()).cloned());
     let mut step = planner.desire_in_cluster(objects.phase, objects.part, objects.title);
@@ -148,6 +148,10 @@ fn keep(planner: &mut Planner, objects: &Objects, all_wanted: &Paths) {
     let Some(Awaited { part, title }) = objects.awaited else { return };
     let mut step = planner.desire_in_cluster(objects.phase, part, title);
     step.needs([objects.part, part::API_SERVER].map(Need::Everywhere));
+    let is_replaced = |own: &Service| matches!(own.form, Form::Pod { .. }) && planner.has_step_for(own.part);
+    if !watched.is_empty() && component.services().any(is_replaced) {
+        step.must_verify("the API takes a moment to find its new pods");
+    }
     for object in watched {
         let title = Object::title(&object);
         if object.problem(live.objects.get(&object.path)).is_some() {

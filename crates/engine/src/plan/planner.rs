@@ -138,6 +138,10 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
+    pub fn has_step_for(&self, part: Part) -> bool {
+        self.steps.iter().any(|step| step.part == part)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.steps.is_empty()
     }
