@@ -3,7 +3,7 @@
 use super::{Awaited, Component, Components, Form, Objects, Piece, Service, Stage, View};
 use crate::host::{service_pod, systemd};
 use crate::kube::listing::{self, Paths};
-use crate::kube::{Object, Ready, Set};
+use crate::kube::{Ready, Set};
 use crate::live::Live;
 use crate::part::{self, Part};
 use crate::pki::Authority;
@@ -78,20 +78,25 @@ impl Components {
         let (view, live) = (View::of(planner.site), planner.live);
         let is_due =
             |component: &&Component| component.stage == stage && (component.obstacle)(view, live).is_none();
+        let all_wanted = self.wanted_paths(view, planner.authority);
         let mut components = self.available(view).filter(is_due);
-        components.try_for_each(|component| self.plan_one(planner, component))
+        components.try_for_each(|component| Self::plan_pieces(planner, component, &all_wanted))
     }
 
     pub fn plan_one(&self, planner: &mut Planner, component: &Component) -> Result<(), Finding> {
+        let all_wanted = self.wanted_paths(View::of(planner.site), planner.authority);
+        Self::plan_pieces(planner, component, &all_wanted)
+    }
+
+    fn plan_pieces(planner: &mut Planner, component: &Component, all_wanted: &Paths) -> Result<(), Finding> {
         let (view, live, authority) = (View::of(planner.site), planner.live, planner.authority);
-        let all_wanted = self.wanted_paths(view, authority);
         // A service leaves a host once it runs on the others, and its objects have been seen to.
         let last = component.pieces.iter().rposition(|piece| !matches!(piece, Piece::Steps(_)));
         for (position, piece) in component.pieces.iter().enumerate() {
             match piece {
                 Piece::Objects(objects)
                     if objects.awaited.is_some() && is_left_unserved(planner, component) => {}
-                Piece::Objects(objects) => keep(planner, component, objects, &all_wanted),
+                Piece::Objects(objects) => keep(planner, component, objects, all_wanted),
                 Piece::Service(service) => run(planner, service)?,
                 Piece::Steps(plan) => plan(&mut Steps { view, live, authority, planner })?,
             }
@@ -153,7 +158,7 @@ fn keep(planner: &mut Planner, component: &Component, objects: &Objects, all_wan
         step.must_verify("the API takes a moment to find its new pods");
     }
     for object in watched {
-        let title = Object::title(&object);
+        let title = object.title();
         if object.problem(live.objects.get(&object.path)).is_some() {
             step.must_verify(format!("{title} does not serve yet"));
         }
